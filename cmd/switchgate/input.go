@@ -1,0 +1,27 @@
+package main
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"switchgate/preflight"
+)
+
+// inputFlags name a stack's env file and Compose files.
+type inputFlags struct {
+	envFile      string
+	composeFiles []string
+}
+
+func (f *inputFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.envFile, "env-file", "", "the private env `file` (default $SWITCHYARD_ENV_FILE, else ./.env)")
+	flags.StringArrayVarP(&f.composeFiles, "file", "f", nil, "a Compose `file`; may be repeated (default: found beside the env file)")
+}
+
+// input leaves Installing for the installers to set.
+func (f *inputFlags) input() preflight.Input {
+	return preflight.Input{EnvFile: cmp.Or(f.envFile, os.Getenv("SWITCHYARD_ENV_FILE")), ComposeFiles: f.composeFiles}
+}
