@@ -1,0 +1,46 @@
+package nft
+
+import (
+	"strings"
+
+	"github.com/google/nftables/expr"
+
+	"switchgate/internal/policy"
+)
+
+const (
+	admitPrefix = "admit "
+	dropPrefix  = "drop "
+)
+
+// Counter is how many packets the rules about one subject have admitted and dropped since they were loaded.
+type Counter struct {
+	Admitted uint64 `json:"admitted"`
+	Dropped  uint64 `json:"dropped"`
+}
+
+// HostPortListener is the subject under which a host port is counted. A published port's is its Listener.
+func HostPortListener(port policy.GatedHostPort) string {
+	return policy.Binding{Address: port.Gateway, Protocol: port.Protocol, Host: port.Ports}.Listener()
+}
+
+// Counters returns the counters of a table that was read from the kernel, by subject.
+func (t Table) Counters() map[string]Counter {
+	counters := map[string]Counter{}
+	for _, c := range t.chains {
+		for _, r := range c.rules {
+			for _, e := range r.exprs {
+				packets, ok := e.(*expr.Counter)
+				if !ok {
+					continue
+				}
+				if subject, ok := strings.CutPrefix(r.comment, admitPrefix); ok {
+					counters[subject] = Counter{counters[subject].Admitted + packets.Packets, counters[subject].Dropped}
+				} else if subject, ok := strings.CutPrefix(r.comment, dropPrefix); ok {
+					counters[subject] = Counter{counters[subject].Admitted, counters[subject].Dropped + packets.Packets}
+				}
+			}
+		}
+	}
+	return counters
+}

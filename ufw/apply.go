@@ -1,0 +1,86 @@
+package ufw
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"switchgate/internal/safefile"
+)
+
+const lockPath = "/run/ufw.lock"
+
+// Apply meets the request under UFW's own lock, and returns once files and kernel have been read back.
+func (r Request) Apply(ctx context.Context) error {
+	unlock, err := lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	// One pass writes and the next confirms. A forced replacement takes one more.
+	for range 4 {
+		filter, err := ReadFilter(ctx)
+		if err != nil {
+			return err
+		}
+		plan, err := r.Plan(ctx, filter)
+		if err != nil || !plan.Changes() {
+			return err
+		}
+		for _, e := range plan.edits {
+			if err := e.apply(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.New("UFW's rules do not read back as they were written")
+}
+
+func (e edit) apply(ctx context.Context) error {
+	for _, rule := range e.overrides {
+		_ = e.family.restore(ctx, []string{"-D " + rule}) // it may never have been loaded
+	}
+	if e.text != "" {
+		if err := rewrite(e.family.rulesFile(), e.text); err != nil {
+			return err
+		}
+	}
+	if len(e.overrides) > 0 {
+		return nil // the commands were planned for a kernel that we have just changed
+	}
+	return e.family.restore(ctx, e.commands)
+}
+
+// rewrite keeps the owner and mode that the administrator gave the file.
+func rewrite(path, text string) error {
+	var stat syscall.Stat_t
+	if err := syscall.Stat(path, &stat); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return safefile.WriteFrom(path, strings.NewReader(text), os.FileMode(stat.Mode).Perm(), safefile.Owner{UID: int(stat.Uid), GID: int(stat.Gid)})
+}
+
+// lock takes the fcntl lock that the ufw command waits for.
+func lock(ctx context.Context) (unlock func(), err error) {
+	file, err := os.OpenFile(lockPath, os.O_RDWR|os.O_CREATE, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("another ufw command has held "+lockPath+" for a minute"))
+	defer cancel()
+	for unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}) != nil {
+		select {
+		case <-ctx.Done():
+			file.Close()
+			return nil, context.Cause(ctx)
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+	return func() { file.Close() }, nil
+}

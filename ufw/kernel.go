@@ -1,0 +1,73 @@
+package ufw
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"switchgate/internal/run"
+)
+
+// family is what UFW and iptables put in their names for an address family.
+type family string
+
+const (
+	ipv4 family = ""
+	ipv6 family = "6"
+)
+
+func (f family) chain(name string) string { return "ufw" + string(f) + "-" + name }
+func (f family) rulesFile() string        { return "/etc/ufw/user" + string(f) + ".rules" }
+
+// Filter is the kernel's iptables filter table for one family.
+type Filter struct {
+	family family
+	// rules holds each chain's rules as iptables-save prints them, without the "-A ".
+	rules map[string][]string
+}
+
+// ReadFilter reads the IPv4 filter table. Without iptables it is empty.
+func ReadFilter(ctx context.Context) (Filter, error) { return ipv4.read(ctx) }
+
+func (f family) read(ctx context.Context) (Filter, error) {
+	saved, err := run.Output(ctx, "", "ip"+string(f)+"tables-save", "-t", "filter")
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	filter := Filter{family: f, rules: map[string][]string{}}
+	for line := range strings.Lines(saved) {
+		if declared, ok := strings.CutPrefix(line, ":"); ok {
+			chain, _, _ := strings.Cut(declared, " ")
+			filter.rules[chain] = []string{}
+		} else if rule, ok := strings.CutPrefix(strings.TrimSpace(line), "-A "); ok {
+			chain, _, _ := strings.Cut(rule, " ")
+			filter.rules[chain] = append(filter.rules[chain], rule)
+		}
+	}
+	return filter, err
+}
+
+// Active reports whether UFW's user rules are in force. It asks the kernel: after a flush UFW's files still say yes.
+func (f Filter) Active() bool {
+	return f.jumps("INPUT", f.family.chain("before-input")) &&
+		f.jumps(f.family.chain("before-input"), f.family.chain("user-input")) &&
+		f.jumps(f.family.chain("before-forward"), f.family.chain("user-forward"))
+}
+
+// HasDockerRules reports whether Docker's forwarding rules are loaded.
+func (f Filter) HasDockerRules() bool {
+	return slices.ContainsFunc(f.rules["FORWARD"], func(rule string) bool { return strings.Contains(rule, "-j DOCKER") })
+}
+
+func (f Filter) jumps(from, to string) bool { return slices.Contains(f.rules[from], from+" -j "+to) }
+
+// restore applies iptables commands in one transaction, and leaves every other rule alone.
+func (f family) restore(ctx context.Context, commands []string) error {
+	if len(commands) == 0 {
+		return nil
+	}
+	_, err := run.Output(ctx, "*filter\n"+strings.Join(commands, "\n")+"\nCOMMIT\n", "ip"+string(f)+"tables-restore", "--noflush")
+	return err
+}
