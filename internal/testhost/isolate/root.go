@@ -16,7 +16,7 @@ func RequireRoot(t Skipper) {
 	if os.Geteuid() == 0 {
 		return
 	}
-	const reason = "this needs root to create namespaces; `make test` runs it through sudo"
+	const reason = "this needs root to create namespaces; `make test` and `make demo` use sudo for it"
 	if os.Getenv("CI") == "true" || os.Getenv("SWITCHGATE_REQUIRE_ROOT") != "" {
 		t.Fatalf(reason)
 	}
