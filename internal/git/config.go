@@ -89,6 +89,10 @@ func (s setting) harmless() bool {
 		return true
 	case "branch":
 		return s.name != "mergeoptions" // it can name a strategy, which is a program
+	case "remote":
+		if strings.Contains(s.subsection, ":") {
+			return false // a remote that is named like a URL takes the pushes to that URL
+		}
 	case "core":
 		if s.name == "bare" {
 			return s.value == "false"

@@ -80,3 +80,9 @@ func parseHTTPS(raw string) (Remote, error) {
 func plainSegment(segment string) bool {
 	return consistsOf(segment, "._-") && segment != "." && segment != ".."
 }
+
+// PushEnabled reads OPEN_PILOT_GIT_PUSH_MODE and OPEN_PILOT_AUTONOMY_MODE as Switchyard does.
+func PushEnabled(pushMode, autonomyMode string) bool {
+	pushMode = strings.TrimSpace(pushMode)
+	return strings.EqualFold(pushMode, "allow") || pushMode == "" && strings.EqualFold(strings.TrimSpace(autonomyMode), "full")
+}

@@ -24,42 +24,35 @@ type Runner struct {
 	Env []string
 }
 
-func scrubbedEnvironment() []string {
-	return []string{
-		"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=/nonexistent", "LC_ALL=C",
+// Restraints returns the NAME=value pairs that switch those things off, for a program that runs Git itself.
+// Settings given in this way outrank the repository's, and reach the Git processes that Git starts.
+func Restraints() []string {
+	pairs := []string{
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ATTR_NOSYSTEM=1",
 		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "GIT_EDITOR=false", "GIT_OPTIONAL_LOCKS=0",
 		"GIT_NO_REPLACE_OBJECTS=1", "GIT_NO_LAZY_FETCH=1",
 		// This list outranks protocol.*.allow. It also stops the lazy fetches of a Git too old for the line above.
 		"GIT_ALLOW_PROTOCOL=none",
 	}
-}
-
-func overrides() []string {
-	arguments := []string{"--no-pager"}
-	for _, setting := range []string{
+	return append(pairs, "GIT_CONFIG_PARAMETERS='"+strings.Join([]string{
 		"core.hooksPath=/dev/null", "core.fsmonitor=false", "core.alternateRefsCommand=false",
 		"credential.helper=", "commit.gpgSign=false", "tag.gpgSign=false", "push.gpgSign=false",
 		"gpg.program=false", "gpg.x509.program=false", "gpg.ssh.program=false",
 		"gc.auto=0", "maintenance.auto=false", "submodule.recurse=false", "diff.ignoreSubmodules=all",
-		"http.sslVerify=true", "http.followRedirects=false", "protocol.version=0",
-		// Git's owner test exists to stop a repository's config from running code, which we see to ourselves.
-		"safe.directory=*",
-	} {
-		arguments = append(arguments, "-c", setting)
-	}
-	return arguments
+		"http.sslVerify=true", "http.followRedirects=false", "protocol.version=0", "safe.bareRepository=explicit",
+	}, "' '")+"'")
 }
 
 // Command prepares `git arguments... -- operands...`. Anything that a user or a repository chose is an operand.
 func (r Runner) Command(ctx context.Context, arguments []string, operands ...string) *exec.Cmd {
-	argv := slices.Concat(overrides(), arguments)
+	// Git's owner test exists to stop a repository's config from running code, which we see to ourselves.
+	argv := append([]string{"--no-pager", "-c", "safe.directory=*"}, arguments...)
 	if len(operands) > 0 {
 		argv = append(append(argv, "--"), operands...)
 	}
 	command := exec.CommandContext(ctx, "git", argv...) //nolint:gosec // no shell, and operands follow "--"
 	command.Dir = r.Dir
-	command.Env = append(scrubbedEnvironment(), r.Env...)
+	command.Env = slices.Concat([]string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=/nonexistent", "LC_ALL=C"}, Restraints(), r.Env)
 	return command
 }
 
@@ -88,10 +81,15 @@ func (f *Failure) Error() string {
 }
 
 // Explanation is the first lines of Git's standard error, each through Echo: under 2 KiB.
-func (f *Failure) Explanation() string {
+// It hides the secrets that Git was given, which a server can send back.
+func (f *Failure) Explanation(secrets ...string) string {
 	const mostLines = 4
+	text := f.stderr
+	for _, secret := range secrets {
+		text = strings.ReplaceAll(text, secret, "***")
+	}
 	var lines []string
-	for line := range strings.Lines(f.stderr) {
+	for line := range strings.Lines(text) {
 		if line = strings.TrimSpace(line); line != "" && len(lines) < mostLines {
 			lines = append(lines, Echo(line))
 		}

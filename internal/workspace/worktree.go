@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -18,6 +19,15 @@ type Layout struct {
 	Path         string
 	WorktreeRoot string
 	Owner        safefile.Owner
+}
+
+// LayoutFrom reads a container's layout through lookup, which works like os.LookupEnv.
+// The owner is the user that this process runs as.
+func LayoutFrom(lookup func(key string) (string, bool)) Layout {
+	path, _ := lookup("OPEN_PILOT_REPO_PATH")
+	root, _ := lookup("OPEN_PILOT_WORKTREE_ROOT")
+	path = cmp.Or(path, ContainerPath)
+	return Layout{path, cmp.Or(root, filepath.Join(path, WorktreeRootName)), safefile.Self()}
 }
 
 // Worktree is an open directory that was a managed worktree when it was opened.

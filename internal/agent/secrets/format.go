@@ -1,0 +1,76 @@
+package secrets
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"switchgate/internal/agent/environ"
+)
+
+// wholeValue drops the line ending that an editor adds to a one-line secret. A PEM key keeps its own.
+func wholeValue(text string) string {
+	if line, rest, _ := strings.Cut(text, "\n"); strings.Trim(rest, "\r\n") == "" {
+		return strings.TrimSuffix(line, "\r")
+	}
+	return text
+}
+
+// parseBundle adds NAME=value lines to variables. Nothing is expanded, so a value arrives as written.
+func parseBundle(path, text string, variables environ.Variables) error {
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		name, value, assigned := strings.Cut(strings.TrimPrefix(line, "export "), "=")
+		name = strings.TrimSpace(name)
+		value, closed := unquote(strings.TrimSpace(value))
+		if !assigned || !isIdentifier(name) || !closed {
+			return refuse(path, fmt.Sprintf("has no whole NAME=value on line %d", number),
+				"End a quoted value at its closing quote, and give a value of several lines a file of its own.")
+		}
+		if isReserved(name) {
+			return refuseReserved(path, name)
+		}
+		variables[name] = value
+	}
+	return nil
+}
+
+func unquote(value string) (string, bool) {
+	if value == "" || value[0] != '"' && value[0] != '\'' {
+		return value, true
+	}
+	return strings.CutSuffix(value[1:], value[:1])
+}
+
+func isIdentifier(name string) bool {
+	const first = "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	return name != "" && strings.ContainsAny(name[:1], first) && strings.Trim(name, first+"0123456789") == ""
+}
+
+// isReserved reports whether a variable chooses what code runs, where traffic goes or what policy holds.
+// The host's check cannot see into secret files, so such a setting would pass it unread.
+func isReserved(name string) bool {
+	const (
+		names = `PATH HOME SHELL USER LOGNAME PWD IFS ENV CDPATH PS4 PROMPT_COMMAND SHELLOPTS BASHOPTS ZDOTDIR TMPDIR
+			EDITOR VISUAL PAGER BROWSER CC CXX MAKEFLAGS MAKEFILES GCONV_PATH GLIBC_TUNABLES LOCPATH NLSPATH HOSTALIASES
+			LOCALDOMAIN RES_OPTIONS RUBYOPT RUBYLIB CLASSPATH JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS _JAVA_OPTIONS GOFLAGS GOENV
+			GOROOT GOPROXY GOTOOLCHAIN GODEBUG SSLKEYLOGFILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE SSH_ASKPASS
+			HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY GITEA_BASE_URL`
+		prefixes = `LD_ BASH_ XDG_ GIT_ NODE_ BUN_ NPM_CONFIG_ PYTHON PERL RUSTC CARGO_ SSL_CERT_ OPENSSL_
+			OPENCODE_ OPEN_PILOT_ SWITCHYARD_VERIFIER_`
+		credentialSuffixes = "_TOKEN _PASSWORD _SECRET _API_KEY _USERNAME"
+	)
+	name = strings.ToUpper(name)
+	matches := func(list string, test func(text, part string) bool) bool {
+		return slices.ContainsFunc(strings.Fields(list), func(part string) bool { return test(name, part) })
+	}
+	return matches(names, strings.EqualFold) || matches(prefixes, strings.HasPrefix) && !matches(credentialSuffixes, strings.HasSuffix)
+}
+
+func refuseReserved(path, name string) error {
+	return refuse(path, "sets "+name+", which controls programs and is no secret", "Remove it. If it is needed, set it under `environment:`, where it is checked.")
+}
