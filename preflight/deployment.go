@@ -2,12 +2,19 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
+	"path/filepath"
+
+	"github.com/compose-spec/compose-go/v2/types"
+	"golang.org/x/sys/unix"
 
 	"switchgate/envfile"
 	"switchgate/internal/compose"
 	"switchgate/internal/finding"
+	"switchgate/internal/inputfile"
 	"switchgate/internal/policy"
+	"switchgate/internal/rule"
 )
 
 // Input names a stack's files.
@@ -18,15 +25,99 @@ type Input struct {
 }
 
 // Deployment is a stack's configuration and the policy that it asks for.
+// Neither may be acted on if Load's findings block. It is not safe for concurrent use.
 type Deployment struct {
-	Env    *envfile.File
-	Model  *compose.Model
-	Policy policy.Policy
+	Env       *envfile.File
+	Model     *compose.Model // without services if the Compose files could not be loaded
+	Policy    policy.Policy
+	Published []Published
+
+	user     inputfile.User
+	gate     gate
+	waived   map[waiver]bool
+	scrubber *scrubber
 }
 
-var notWritten = finding.List{{Rule: "failed", Severity: finding.Error, Message: "preflight is not written yet"}}
+// check is one pass over a deployment.
+type check struct {
+	*Deployment
+	rule.Log
+}
 
-func Load(context.Context, Input) (*Deployment, finding.List)     { return nil, notWritten }
-func (d *Deployment) Audit(context.Context) finding.List          { return notWritten }
-func (d *Deployment) AuditImageEnv(string, []string) finding.List { return notWritten }
-func (d *Deployment) HopToken() envfile.Secret                    { return envfile.Secret{} }
+// Load reads the input files and compiles the policy. Its errors are exactly those that block install-web-gate.
+// The deployment is nil if not even the env file could be read.
+func Load(ctx context.Context, input Input) (*Deployment, finding.List) {
+	compose.Prepare()
+	// os.Getwd would believe $PWD, and the directory's name is the stack's.
+	dir, err := unix.Getwd()
+	if err != nil {
+		return nil, finding.List{rule.EnvFile.At(rule.Place{}, "the current directory no longer exists", "Change to the stack's directory.")}
+	}
+	c := check{Deployment: &Deployment{user: inputfile.Invoker(), waived: map[waiver]bool{}}}
+	path := absolute(dir, cmp.Or(input.EnvFile, ".env"))
+	c.Env, c.Findings = envfile.Private{
+		Path: path, Optional: input.EnvFile == "", User: c.user,
+		Scope: envfile.Scope{After: compose.ShellVariables(c.user.Home, filepath.Dir(path)).Resolve},
+	}.Open()
+	if c.Env == nil {
+		return nil, c.Findings
+	}
+
+	request := compose.Request{Env: c.Env, Home: c.user.Home, Lenient: !input.Installing}
+	for _, file := range input.ComposeFiles {
+		request.Files = append(request.Files, absolute(dir, file))
+	}
+	model, findings := compose.Load(ctx, request)
+	c.Model = cmp.Or(model, &compose.Model{Project: &types.Project{WorkingDir: filepath.Dir(path)}})
+	c.Include(findings...)
+	c.checkWritableInputs(input.Installing)
+	c.compilePolicy()
+	return c.Deployment, c.settle(c.Findings)
+}
+
+// HopToken is the secret that a front and the API expect from the reverse proxy.
+func (d *Deployment) HopToken() envfile.Secret {
+	token, _ := d.Env.Lookup(hopTokenKey)
+	return token
+}
+
+func (d *Deployment) hasModel() bool { return d.Model.Extensions != nil }
+
+func (d *Deployment) hasRole(role compose.Role) bool {
+	for _, extension := range d.Model.Extensions {
+		if extension.Role == role {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *Deployment) role(service string) compose.Role { return d.Model.Extensions[service].Role }
+
+func absolute(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+// checkWritableInputs matters because whoever can change an input chooses what root runs.
+func (c *check) checkWritableInputs(installing bool) {
+	seen := map[string]bool{}
+	if c.Env.Exists {
+		seen[c.Env.Path], seen[filepath.Dir(c.Env.Path)] = true, true // these have rules of their own
+	}
+	for _, path := range append([]string{c.Env.Path}, c.Model.Files...) {
+		for _, exposure := range c.user.Exposures(path) {
+			if seen[exposure.Path] {
+				continue
+			}
+			seen[exposure.Path] = true
+			f := rule.InputWritable.At(rule.Place{File: path}, exposure.Problem+", and whoever changes the input chooses what root runs", exposure.Fix)
+			if !installing {
+				f.Severity, f.Message = finding.Warning, f.Message+"; the installers refuse this"
+			}
+			c.Include(f)
+		}
+	}
+}

@@ -43,8 +43,9 @@ func (p Ports) String() string {
 // Allow is one decision about published host ports.
 type Allow struct {
 	Ports
-	Sources []policy.Source // empty for `none`
-	Index   int             // its position under `allow`
+	Sources []policy.Source
+	Closed  bool // `from: none`
+	Index   int  // its position under `allow`
 }
 
 // Front is how a front service forwards requests.

@@ -2,12 +2,38 @@
 // and remembers which file and line each part of it came from.
 package compose
 
-import "github.com/compose-spec/compose-go/v2/types"
+import (
+	"iter"
 
-// Model is a stack as Compose would deploy it.
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"switchgate/envfile"
+)
+
+// Model is a stack as Compose would deploy it. It is not safe for concurrent use.
 type Model struct {
 	// Project has the active profiles only, absolute paths, and env_file resolved into environment.
+	// Its services still carry x-switchgate.
 	Project *types.Project
 	// Extensions has an entry for every active service.
 	Extensions map[string]Extension
+	// Files lists, sorted, every file that was read to build the model, except the stack's own env file.
+	Files []string
+	// EnvFiles holds the env files of services and includes.
+	EnvFiles []*envfile.File
+
+	layers          map[definitionID][]field
+	indexes         map[definitionID]index
+	serviceEnvFiles map[string][]*envfile.File
+}
+
+// Services yields the active services in the order of their names.
+func (m *Model) Services() iter.Seq2[string, types.ServiceConfig] {
+	return func(yield func(string, types.ServiceConfig) bool) {
+		for _, name := range m.Project.ServiceNames() {
+			if !yield(name, m.Project.Services[name]) {
+				return
+			}
+		}
+	}
 }

@@ -1,0 +1,191 @@
+package compose
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v4"
+
+	"switchgate/envfile"
+	"switchgate/internal/inputfile"
+	"switchgate/internal/rule"
+)
+
+// parseYAML returns the root of each document in a file.
+func (l *loader) parseYAML(path string, data []byte) []*yaml.Node {
+	var roots []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return roots
+		} else if err != nil {
+			l.reportBadYAML(path, data, err)
+			return nil
+		}
+		roots = append(roots, document.Content...)
+	}
+}
+
+// reportBadYAML takes only the line and the kind of mistake from the error, whose text can quote the file.
+func (l *loader) reportBadYAML(path string, data []byte, err error) {
+	place := rule.Place{File: path}
+	if cause, line, fix := inputfile.Unreadable(data); cause != "" && !inputfile.IsUTF16(data) {
+		place.Line = line
+		l.fail(rule.Encoding, place, "the Compose file "+cause, fix)
+		return
+	}
+	for line := range bytes.Lines(data) {
+		if place.Line++; !utf8.Valid(line) && !inputfile.IsUTF16(data) {
+			l.fail(rule.Encoding, place, "the Compose file is not UTF-8", "Save it as UTF-8.")
+			return
+		}
+	}
+	place.Line = 0
+	for _, match := range regexp.MustCompile(`line (\d+)`).FindAllStringSubmatch(err.Error(), -1) {
+		if place.Line == 0 || !strings.Contains(err.Error(), "quoted scalar") && !strings.Contains(err.Error(), "simple key") {
+			place.Line, _ = strconv.Atoi(match[1])
+		}
+	}
+	cause, fix := "its indentation, brackets or quotes do not match", "Correct this line or the one before it. Quote a value that holds : or #."
+	for _, known := range []struct{ sign, cause, fix string }{
+		{"tab character", "a tab is used for indentation", "Indent with spaces."},
+		{"cannot start any token", "a line or value starts with a tab or with one of @ ` %", "Indent with spaces, and quote such a value."},
+		{"unknown anchor", "an alias (*name) has no anchor (&name) above it", "Define the anchor first, or quote a value that starts with *."},
+		{"escape", "a double-quoted value has an unknown \\ escape", "Use single quotes, or double the backslash."},
+		{"quoted scalar", "a quote is never closed", "Close the quote."},
+		{"control characters", "it holds a control character", "Remove the character."},
+		{"max depth", "it is nested deeper than the limit of 100 levels", "Flatten it."},
+	} {
+		if strings.Contains(err.Error(), known.sign) {
+			cause, fix = known.cause, known.fix
+			break
+		}
+	}
+	l.fail(rule.ComposeSyntax, place, "the Compose file is not valid YAML: "+cause, fix)
+}
+
+// converter turns the documents of one file into nodes.
+type converter struct {
+	*loader
+	file    string
+	lookup  envfile.Lookup
+	anchors map[*yaml.Node]anchor
+	written int // bytes of scalars seen so far
+}
+
+// anchor is a converted node and the bytes that each alias of it adds. The node is nil while it is being converted.
+type anchor struct {
+	node  *node
+	bytes int
+}
+
+func (c *converter) convert(source *yaml.Node) *node {
+	n := &node{kind: kindNull, file: c.file, line: source.Line, values: 1}
+	if source.Kind == yaml.AliasNode {
+		target := c.anchors[source.Alias]
+		if target.node == nil {
+			c.fail(rule.ComposeSyntax, n.place(), "an alias refers to a value that contains it", "Point the alias at a value outside itself.")
+		} else if c.spend(n.place(), target.bytes, target.node.values) {
+			return target.node
+		}
+		return n
+	}
+	if !c.spend(n.place(), 0, 1) {
+		return n
+	}
+	before := c.written - c.budget.Left
+	n.reset = source.Tag == "!reset"
+	n.replaces = n.reset || source.Tag == "!override"
+	switch source.Kind {
+	case yaml.MappingNode:
+		c.convertMapping(n, source)
+	case yaml.SequenceNode:
+		n.kind = kindList
+		for _, item := range source.Content {
+			n.items = append(n.items, c.adopt(n, item))
+		}
+	default:
+		c.convertScalar(n, source)
+	}
+	if source.Anchor != "" {
+		c.anchors[source] = anchor{n, c.written - c.budget.Left - before}
+	}
+	return n
+}
+
+func (c *converter) adopt(parent *node, source *yaml.Node) *node {
+	child := c.convert(source)
+	parent.values += child.values
+	if parent.height = max(parent.height, child.height+1); parent.height > maxDepth {
+		c.overLimit(parent.place(), "100 levels of nesting")
+	}
+	return child
+}
+
+func (c *converter) convertMapping(n *node, source *yaml.Node) {
+	n.kind = kindMapping
+	lines := make(map[string]int, len(source.Content)/2)
+	var merged []*node
+	for i := 0; i+1 < len(source.Content) && !c.overrun; i += 2 {
+		key := source.Content[i]
+		if key.Anchor != "" {
+			c.convert(key)
+		}
+		f := field{key.Value, key.Line, c.adopt(n, source.Content[i+1])}
+		if key.Kind == yaml.AliasNode {
+			f.key = key.Alias.Value
+		}
+		c.written += len(f.key)
+		c.keys[f.key] = true
+		place := rule.Place{File: c.file, Line: f.line}
+		switch first, repeated := lines[f.key]; {
+		case repeated:
+			c.fail(rule.ComposeSyntax, place, fmt.Sprintf("%s is already set on line %d", rule.Name(f.key), first), "Join the two, or remove one.")
+		case key.ShortTag() == "!!merge":
+			merged = f.value.list()
+		case key.Kind != yaml.AliasNode && key.ShortTag() != "!!str":
+			c.fail(rule.ComposeSyntax, place, "a key is not a string", "Put the key in quotes.")
+		default:
+			n.fields = append(n.fields, f)
+		}
+		lines[f.key] = f.line
+	}
+	for _, base := range merged {
+		if base.kind != kindMapping && !c.broken {
+			c.fail(rule.ComposeSyntax, n.place(), "<< merges something that is not a mapping", "Point << at a mapping, or at a list of them.")
+		}
+		for _, f := range base.fields {
+			if _, set := lines[f.key]; !set {
+				n.fields, lines[f.key] = append(n.fields, f), f.line
+			}
+		}
+	}
+	if len(n.fields) > maxKeys {
+		c.overLimit(n.place(), "5,000 keys in one mapping, or 1,000 services")
+	}
+}
+
+func (c *converter) convertScalar(n *node, source *yaml.Node) {
+	n.raw, n.text = source.Value, source.Value
+	c.written += len(n.raw)
+	switch source.ShortTag() {
+	case "!!null":
+	case "!!int":
+		n.kind = kindInteger
+	case "!!float":
+		n.kind = kindNumber
+	case "!!bool":
+		n.kind = kindBoolean
+	default:
+		n.kind = kindString
+		if strings.Contains(n.raw, "$") && !n.reset {
+			c.expand(n)
+		}
+	}
+}

@@ -1,0 +1,35 @@
+package preflight
+
+import (
+	"path/filepath"
+
+	"switchgate/envfile"
+	"switchgate/internal/inputfile"
+	"switchgate/internal/rule"
+	"switchgate/internal/secret"
+)
+
+// readExample returns the example env file, which is empty if there is none, and reports the real secrets in it.
+func (a *auditor) readExample() *envfile.File {
+	path := envfile.FindExample(filepath.Dir(a.Env.Path), a.Model.Project.WorkingDir)
+	if path == "" || path == a.Env.Path {
+		return &envfile.File{}
+	}
+	var example *envfile.File
+	if data, err := inputfile.Read(path, envfile.MaxBytes); err == nil {
+		example, _ = envfile.Parse(path, data, envfile.Scope{}) // Compose never reads it, so its syntax is no concern
+	}
+	if example == nil {
+		a.Add(rule.Unchecked, rule.Place{File: path}, "the example env file cannot be read, so no secret is compared with it",
+			"Make it a readable UTF-8 file of at most 1 MiB.")
+		return &envfile.File{}
+	}
+	for _, key := range example.Keys() {
+		part, subject := secretIn(key, example.Reveal(key))
+		if part != "" && !secret.IsPlaceholder(part) && (secret.IsTokenShaped(part) || secret.LooksRandom(part)) {
+			a.Add(rule.ExampleSecret, example.Place(key), subject+" in the example env file looks like a real secret",
+				"Leave the value empty there, and revoke it if it was ever used.")
+		}
+	}
+	return example
+}
