@@ -24,6 +24,15 @@ func HostPortListener(port policy.GatedHostPort) string {
 	return policy.Binding{Address: port.Gateway, Protocol: port.Protocol, Host: port.Ports}.Listener()
 }
 
+// RoutingInto is the subject of packets sent straight to a bridge's addresses.
+func RoutingInto(bridge string) string { return "routing into " + bridge }
+
+// Leaving is the subject of packets that try to leave a contained bridge.
+func Leaving(bridge string) string { return "leaving " + bridge }
+
+// ProxyRefused is the subject of an egress proxy's packets to private addresses and to the host.
+func ProxyRefused(service string) string { return "private destinations of " + service }
+
 // Counters returns the counters of a table that was read from the kernel, by subject.
 func (t Table) Counters() map[string]Counter {
 	counters := map[string]Counter{}

@@ -18,12 +18,6 @@ const (
 	afterSNAT     = 150
 )
 
-// notTheInternet is where an egress proxy may not go.
-var notTheInternet = []string{
-	"0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
-	"192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3",
-}
-
 // Render returns the table that enforces gate.
 func Render(gate policy.Gate) Table {
 	r := renderer{gate: gate, table: Table{Name: TableName(gate.Stack)}}
@@ -161,7 +155,7 @@ func (r *renderer) containment() []rule {
 	for _, bridge := range r.gate.Bridges {
 		if bridge.Contained {
 			siblings = append(siblings, pass(all(arrivesOn(bridge.Name), destination.within(bridge.Subnet), destination.isAnotherMachine())))
-			rest = append(rest, drop("leaving "+bridge.Name, arrivesOn(bridge.Name)))
+			rest = append(rest, drop(Leaving(bridge.Name), arrivesOn(bridge.Name)))
 		}
 	}
 	return append(siblings, rest...)
@@ -178,13 +172,10 @@ func (r *renderer) egressProxies() []rule {
 				}
 			}
 		}
-		var private []netip.Prefix
-		for _, prefix := range notTheInternet {
-			private = append(private, netip.MustParsePrefix(prefix))
-		}
+		private := slices.DeleteFunc(policy.NotTheInternet(), func(p netip.Prefix) bool { return p.Addr().Is6() })
 		rules = append(rules,
-			drop(proxy.Service+" to private addresses", all(from, destination.addressIn(r.use("private", addressSet(private)), true))),
-			drop(proxy.Service+" to this host", all(from, destination.isHost())),
+			drop(ProxyRefused(proxy.Service), all(from, destination.addressIn(r.use("private", addressSet(private)), true))),
+			drop(ProxyRefused(proxy.Service), all(from, destination.isHost())),
 			drop("IPv6 from "+proxy.Bridge, all(arrivesOn(proxy.Bridge), family(false), destination.isHost())))
 	}
 	return rules
@@ -215,7 +206,7 @@ func (r *renderer) directRouting() []rule {
 				outside = all(outside, notFrom(home.Name))
 			}
 		}
-		rules = append(rules, drop("routing into "+bridge.Name, outside))
+		rules = append(rules, drop(RoutingInto(bridge.Name), outside))
 	}
 	return rules
 }
@@ -230,7 +221,7 @@ func (r *renderer) forwarding() []rule {
 		into := leavesBy(bridge.Name)
 		rules = append(rules,
 			pass(all(into, wasDNATed(), clearTailscaleMark())),
-			drop("routing into "+bridge.Name, all(into, notFrom(bridge.Name))))
+			drop(RoutingInto(bridge.Name), all(into, notFrom(bridge.Name))))
 	}
 	return rules
 }

@@ -44,6 +44,12 @@ type rule struct {
 // TableName is the name of a stack's ordinary table.
 func TableName(stack string) string { return tablePrefix + stack }
 
+// HeldName is the name of the stack's table that only the guard can change.
+func HeldName(stack string) string { return TableName(stack) + heldSuffix }
+
+// Guards reports whether t, which may be nil, is a held table with rules in it.
+func (t *Table) Guards() bool { return t != nil && t.held && len(t.chains) > 0 }
+
 // StackOf returns the stack that a table belongs to, if it is one of ours.
 func StackOf(table string) (stack string, ours bool) {
 	return strings.CutPrefix(strings.TrimSuffix(table, heldSuffix), tablePrefix)

@@ -32,6 +32,12 @@ func (r Rule) String() string {
 		"from", address(r.From), "to", address(r.To), "port", r.ports())
 }
 
+// Valid reports whether a stored rule is one that we could have made.
+func (r Rule) Valid() bool {
+	return r.From.IsValid() && r.To.IsValid() && (r.Protocol == policy.TCP || r.Protocol == policy.UDP) &&
+		!strings.ContainsAny(r.In+r.Out, " \t\r\n\"'!")
+}
+
 func (r Rule) family() family {
 	if r.To.Addr().Is4() {
 		return ipv4

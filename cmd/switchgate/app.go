@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,11 +53,12 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "switchgate",
 		Short:         "Gate a Docker Compose stack's published ports, then install the stack",
+		Version:       cmp.Or(version, "unreleased"),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON object on standard output")
-	root.AddCommand(a.configCommands()...)
+	root.AddCommand(slices.Concat(a.configCommands(), a.changeCommands(), a.inspectCommands(), []*cobra.Command{a.unitCommand()})...)
 	return root
 }
 

@@ -10,6 +10,9 @@ import (
 	"syscall"
 )
 
+// version is set by the linker.
+var version string
+
 // linkNames are the commands that also run as links to this binary.
 var linkNames = []string{"install-web-gate", "install-systemd", "production-config-check"}
 

@@ -42,7 +42,7 @@ func (d Dir) Inspect() (Need, finding.List) {
 	switch {
 	case errors.Is(err, unix.ENOTDIR) && isFile(d.Path):
 		return Need{}, nil // a file, socket or device is mounted as it is
-	case isSystem(d.Path) || isHome(d.Path):
+	case Reserved(d.Path):
 		return Need{}, finding.List{d.problem("bind-system-directory", "is a system directory or a home",
 			"Mount a directory that only this stack uses, such as one under /srv, or add `:ro`.")}
 	case errors.Is(err, unix.ELOOP):

@@ -20,6 +20,9 @@ var systemDirs = []string{
 	"/var/cache", "/var/lib", "/var/local", "/var/log", "/var/mail", "/var/opt", "/var/tmp",
 }
 
+// Reserved reports whether path is a system directory or a home, which we never give away.
+func Reserved(path string) bool { return isSystem(path) || isHome(path) }
+
 func isSystem(path string) bool {
 	return slices.Contains(systemDirs, path) || slices.ContainsFunc(systemTrees, func(tree string) bool {
 		return path == tree || strings.HasPrefix(path, tree+"/")

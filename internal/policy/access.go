@@ -2,6 +2,8 @@ package policy
 
 import (
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -46,6 +48,13 @@ func (p GatedHostPort) String() string { return portName("host", p.Ports, p.Prot
 
 func portName(owner string, ports PortRange, protocol Protocol) string {
 	return strings.TrimSuffix(fmt.Sprintf("%s:%s/%s", owner, ports, protocol), "/tcp")
+}
+
+// Admits reports whether a packet from peer that arrives on iface is let in.
+func (p Port) Admits(peer netip.Addr, iface string) bool {
+	return p.Serves(peer) && slices.ContainsFunc(p.Allow, func(source Source) bool {
+		return source.Prefix.Contains(peer) && (source.Interface == "" || source.Interface == iface)
+	})
 }
 
 // Grants lists who may reach what.

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"go4.org/netipx"
 
@@ -17,8 +18,8 @@ var assignable = []netip.Prefix{netip.MustParsePrefix("172.30.0.0/16"), netip.Mu
 
 // Surroundings is what Assign must fit the stack into.
 type Surroundings struct {
-	Previous  Policy         // what was assigned before is kept
-	Taken     []netip.Prefix // routes of the host and subnets of other stacks
+	Previous  Policy                         // what was assigned before is kept
+	Taken     func() ([]netip.Prefix, error) // routes of the host and subnets of other stacks; asked only for a new subnet
 	Resolvers []netip.Addr
 }
 
@@ -34,7 +35,7 @@ func (p Policy) Assign(around Surroundings, size map[string]int) (Policy, error)
 	for _, network := range p.Networks {
 		stated = append(stated, network.Subnet)
 	}
-	taken := slices.Concat(around.Taken, stated)
+	taken, takenOnHost := slices.Clone(stated), sync.OnceValues(around.Taken)
 	for _, network := range around.Previous.Networks {
 		taken = append(taken, network.Subnet)
 	}
@@ -47,7 +48,9 @@ func (p Policy) Assign(around Surroundings, size map[string]int) (Policy, error)
 			bits := subnetBits(size[network.Name])
 			if before.Subnet.IsValid() && before.Subnet.Bits() <= bits && !slices.ContainsFunc(stated, before.Subnet.Overlaps) {
 				network.Subnet = before.Subnet
-			} else if network.Subnet = freeSubnet(taken, bits); !network.Subnet.IsValid() {
+			} else if onHost, err := takenOnHost(); err != nil {
+				return p, err
+			} else if network.Subnet = freeSubnet(slices.Concat(taken, onHost), bits); !network.Subnet.IsValid() {
 				return p, finding.Refuse("subnet-exhausted", fmt.Sprintf("every subnet that switchgate could give network %s is routed elsewhere", network.Name),
 					"Give the network a subnet of your own under `ipam:`.")
 			}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 )
@@ -213,4 +214,25 @@ func appendNew[T comparable](list []T, item T) []T {
 		return list
 	}
 	return append(list, item)
+}
+
+// MergeBindings sorts bindings, drops repeats and joins consecutive ports into runs.
+func MergeBindings(bindings []Binding) []Binding {
+	slices.SortFunc(bindings, func(a, b Binding) int {
+		return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.Protocol, b.Protocol), a.Address.Compare(b.Address),
+			cmp.Compare(a.Host.First, b.Host.First), cmp.Compare(a.Target, b.Target))
+	})
+	var merged []Binding
+	for _, next := range slices.Compact(bindings) {
+		if n := len(merged); n > 0 {
+			last := &merged[n-1]
+			if last.Service == next.Service && last.Protocol == next.Protocol && last.Address == next.Address &&
+				last.Host.Last+1 == next.Host.First && last.Targets().Last+1 == next.Target {
+				last.Host.Last = next.Host.Last
+				continue
+			}
+		}
+		merged = append(merged, next)
+	}
+	return merged
 }

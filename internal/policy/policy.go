@@ -19,6 +19,18 @@ var (
 	Tailnet6 = netip.MustParsePrefix("fd7a:115c:a1e0::/48")
 )
 
+// NotTheInternet lists where an egress proxy may not go: private, tailnet, link-local and other special addresses.
+func NotTheInternet() []netip.Prefix {
+	prefixes := []netip.Prefix{Tailnet4}
+	for _, text := range []string{
+		"0.0.0.0/8", "10.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16",
+		"198.18.0.0/15", "224.0.0.0/3", "::1/128", "fc00::/7", "fe80::/10", "ff00::/8",
+	} {
+		prefixes = append(prefixes, netip.MustParsePrefix(text))
+	}
+	return prefixes
+}
+
 // Policy is everything that the host enforces for one stack. Equal inputs give equal policies, slice order included.
 type Policy struct {
 	Stack     string     `json:"stack"`

@@ -111,3 +111,17 @@ func SyncDir(path string) error {
 	defer dir.Close()
 	return dir.Sync()
 }
+
+// MakeDirs creates path and its missing parents with exactly mode, whatever the umask, so that they survive a power cut.
+func MakeDirs(path string, mode fs.FileMode) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := MakeDirs(filepath.Dir(path), mode); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return errors.Join(os.Chmod(path, mode), SyncDir(filepath.Dir(path)))
+}

@@ -1,0 +1,235 @@
+package installer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"switchgate/internal/docker"
+	"switchgate/internal/finding"
+	"switchgate/internal/guard"
+	"switchgate/internal/hostnet"
+	"switchgate/internal/policy"
+	"switchgate/internal/run"
+	"switchgate/internal/state"
+	"switchgate/internal/systemd"
+	"switchgate/nft"
+	"switchgate/preflight"
+)
+
+// checkFirstInstall refuses a host that lacks what the gate is built on.
+func (s *stack) checkFirstInstall(ctx context.Context) error {
+	if path, err := run.Find("iptables-save"); err == nil {
+		if program, _ := filepath.EvalSymlinks(path); strings.Contains(program, "legacy") {
+			return finding.Refuse("iptables-legacy", "this host uses iptables-legacy, whose changes the guard cannot see",
+				"Run `sudo update-alternatives --set iptables /usr/sbin/iptables-nft`, the same for ip6tables, and reboot.")
+		}
+	}
+	if _, err := os.Stat("/run/firewalld"); err == nil {
+		if unit, _ := s.systemd.ActiveState(ctx, "firewalld.service"); unit == "active" {
+			return finding.Refuse("firewalld", "this host runs firewalld, and switchgate works with UFW", "Move your rules to UFW, then run: sudo systemctl disable --now firewalld")
+		}
+	}
+	if filter, err := s.filter(ctx); err != nil {
+		return err
+	} else if !filter.Active() {
+		return finding.Refuse("ufw-inactive", "UFW is not active, and switchgate never turns it on, since that can lock you out", ufwFix)
+	}
+	return s.systemd.Connect()
+}
+
+// otherGates returns the gates of the host's other stacks.
+func (s *stack) otherGates() []policy.Gate {
+	var gates []policy.Gate
+	for _, name := range state.Host.Stacks() {
+		if name == s.name {
+			continue
+		}
+		if gate, _, err := guard.Stored(name); err == nil {
+			gates = append(gates, gate)
+		}
+	}
+	return gates
+}
+
+// assign fills in what the user left open, keeping what previous assigned.
+func (s *stack) assign(deployment *preflight.Deployment, previous policy.Policy) (policy.Policy, error) {
+	around := policy.Surroundings{Previous: previous, Taken: s.takenSubnets}
+	if len(deployment.Policy.Proxies) > 0 {
+		around.Resolvers = hostnet.Resolvers()
+	}
+	size := map[string]int{}
+	for _, service := range deployment.Model.Project.Services {
+		for network := range service.Networks {
+			size[network] += service.GetScale()
+		}
+	}
+	return deployment.Policy.Assign(around, size)
+}
+
+func (s *stack) takenSubnets() ([]netip.Prefix, error) {
+	routes, err := hostnet.Routes()
+	var taken []netip.Prefix
+	for _, route := range routes {
+		taken = append(taken, route.Prefix)
+	}
+	for _, gate := range append(s.otherGates(), s.state.InUse) {
+		for _, bridge := range gate.Bridges {
+			taken = append(taken, bridge.Subnet)
+		}
+	}
+	return taken, err
+}
+
+// checkFit refuses ports and bridges that belong to something else. It looks only at what is new,
+// so that nothing that has since appeared on the host can hold up a revocation.
+func (s *stack) checkFit(wanted, previous policy.Policy) error {
+	gate, before := wanted.Gate(), previous.Gate()
+	known := map[policy.Binding]bool{}
+	for _, port := range before.Ports {
+		known[port.Binding] = true
+	}
+	gate.Ports = slices.DeleteFunc(gate.Ports, func(port policy.GatedPort) bool { return known[port.Binding] })
+	gate.Bridges = slices.DeleteFunc(gate.Bridges, func(bridge policy.Bridge) bool {
+		return slices.ContainsFunc(before.Bridges, func(old policy.Bridge) bool { return old.Name == bridge.Name && old.Subnet == bridge.Subnet })
+	})
+	if gate.Empty() {
+		return nil
+	}
+	var refusals refusals
+	for _, other := range s.otherGates() {
+		refusals.clashes(gate, other)
+	}
+	if len(refusals) == 0 {
+		if err := errors.Join(refusals.routes(gate, before.Covering(s.state.InUse)), s.checkListeners(&refusals, gate)); err != nil {
+			return err
+		}
+	}
+	if len(refusals) > 0 {
+		return finding.Refusal(refusals)
+	}
+	return nil
+}
+
+type refusals finding.List
+
+func (r *refusals) add(rule, message, fix string) {
+	if f := (finding.Finding{Rule: rule, Severity: finding.Error, Message: message, Fix: fix}); !slices.Contains(*r, f) {
+		*r = append(*r, f)
+	}
+}
+
+func (r *refusals) clashes(gate, other policy.Gate) {
+	for _, port := range gate.Ports {
+		if slices.ContainsFunc(other.Ports, func(theirs policy.GatedPort) bool { return theirs.Overlaps(port.Binding) }) {
+			r.add("port-clash", fmt.Sprintf("%s is already gated for the stack %s", port.Listener(), other.Stack), "Publish "+port.Service+" on another port or address.")
+		}
+	}
+	for _, bridge := range gate.Bridges {
+		for _, theirs := range other.Bridges {
+			if theirs.Name == bridge.Name {
+				r.add("bridge-clash", fmt.Sprintf("the bridge %s belongs to the stack %s", bridge.Name, other.Stack), "Choose another bridge name.")
+			}
+			if theirs.Subnet.Overlaps(bridge.Subnet) {
+				r.add("subnet-clash", fmt.Sprintf("the subnet %s overlaps %s of the stack %s", bridge.Subnet, theirs.Subnet, other.Stack), "Choose another subnet.")
+			}
+		}
+	}
+}
+
+// routes refuses a subnet or bridge name that the host uses for something else. Gating it would cut that off.
+func (r *refusals) routes(gate, ours policy.Gate) error {
+	routes, err := hostnet.Routes()
+	isOurs := func(name string) bool {
+		return slices.ContainsFunc(ours.Bridges, func(bridge policy.Bridge) bool { return bridge.Name == name })
+	}
+	for _, bridge := range gate.Bridges {
+		// A stopped Docker leaves its bridges behind, and cannot say whose they are.
+		kind := hostnet.LinkKind(bridge.Name)
+		leftBehind := kind == "bridge" && !docker.Running() && slices.Contains(routes, hostnet.Route{Prefix: bridge.Subnet, Interface: bridge.Name})
+		if kind != "" && !isOurs(bridge.Name) && !leftBehind {
+			r.add("bridge-clash", fmt.Sprintf("this host already has an interface named %s, which is not this stack's", bridge.Name), "Choose another bridge name.")
+			continue
+		}
+		if i := slices.IndexFunc(routes, func(route hostnet.Route) bool {
+			return route.Prefix.Overlaps(bridge.Subnet) && route.Interface != bridge.Name && !isOurs(route.Interface)
+		}); i >= 0 {
+			r.add("subnet-collision", fmt.Sprintf("the subnet %s collides with this host's route to %s on %s", bridge.Subnet, routes[i].Prefix, cmp.Or(routes[i].Interface, "several interfaces")),
+				"Choose a subnet that `ip route show table all` does not list.")
+		}
+	}
+	return err
+}
+
+func (s *stack) checkListeners(r *refusals, gate policy.Gate) error {
+	gated := func(binding policy.Binding) (policy.GatedPort, bool) {
+		i := slices.IndexFunc(gate.Ports, func(port policy.GatedPort) bool { return !port.Address.IsLoopback() && port.Overlaps(binding) })
+		if i < 0 {
+			return policy.GatedPort{}, false
+		}
+		return gate.Ports[i], true
+	}
+	refuseSSH := func(port policy.GatedPort, ssh policy.Binding) {
+		r.add("ssh-port", fmt.Sprintf("SSH listens on port %s, and gating %s could lock you out", ssh.Host, port.Listener()), "Publish "+port.Service+" on another port.")
+	}
+	for _, ssh := range hostnet.ConfiguredSSH(hostnet.SSHConfig) {
+		if port, hit := gated(ssh); hit {
+			refuseSSH(port, ssh)
+		}
+	}
+	listeners, err := hostnet.ListenersOn(gate.Ports)
+	listeners = slices.DeleteFunc(listeners, func(listener hostnet.Listener) bool { _, hit := gated(listener.Binding); return !hit })
+	for i, owner := range hostnet.Owners(listeners) {
+		switch port, _ := gated(listeners[i].Binding); {
+		case strings.HasPrefix(owner, "sshd") || owner == "dropbear":
+			refuseSSH(port, listeners[i].Binding)
+		case owner == "systemd":
+			r.add("ssh-port", fmt.Sprintf("a systemd socket, which may be SSH's, listens on port %s, and gating %s could lock you out", listeners[i].Host, port.Listener()),
+				"`systemctl list-sockets` names it. Publish "+port.Service+" on another port.")
+		case owner == "tailscaled":
+			r.add("tailscale-serve", fmt.Sprintf("Tailscale Serve owns %s; it answers before the kernel's filter, so a source gate cannot apply", port.Listener()),
+				"Remove that port from `tailscale serve`, or publish "+port.Service+" on another.")
+		case hostnet.IsDocker(owner):
+			if !slices.ContainsFunc(s.state.InUse.Ports, func(ours policy.GatedPort) bool { return ours.Overlaps(listeners[i].Binding) }) {
+				r.add("port-clash", fmt.Sprintf("a container outside this stack publishes %s", listeners[i].Listener()),
+					"`sudo docker ps` names it. Stop it, or publish "+port.Service+" on another port.")
+			}
+		default:
+			s.warn("port-in-use", fmt.Sprintf("%q listens on %s, and is now behind the gate too", owner, listeners[i].Listener()), "Stop it before install-systemd, which needs the port.")
+		}
+	}
+	return err
+}
+
+const nftablesConfig = "/etc/nftables.conf"
+
+// nftablesServiceFindings is about what nftables.service would do to the host's rules.
+func nftablesServiceFindings() (findings finding.List) {
+	config, _ := os.ReadFile(nftablesConfig)
+	flushes := false
+	for line := range strings.Lines(string(config)) {
+		fields := strings.Fields(line)
+		flushes = flushes || len(fields) >= 2 && fields[0] == "flush" && strings.HasPrefix(fields[1], "ruleset")
+		if len(fields) >= 3 && fields[0] == "table" && strings.HasPrefix(fields[2], nft.TableName("")) && len(findings) == 0 {
+			findings = append(findings, finding.Finding{
+				Rule: "nftables-conf", Severity: finding.Error, File: nftablesConfig,
+				Message: nftablesConfig + " holds a saved copy of switchgate's tables, so loading it fails and none of your own rules load",
+				Fix:     "Delete every `table inet switchgate-…` block from it; switchgate loads its own.",
+			})
+		}
+	}
+	if enabled, _ := filepath.Glob(systemd.UnitDir + "/*.wants/nftables.service"); flushes && len(enabled) > 0 {
+		findings = append(findings, finding.Finding{
+			Rule: "nftables-flush", Severity: finding.Warning, File: nftablesConfig,
+			Message: "nftables.service is enabled and flushes the ruleset: restarting it leaves the gate, but wipes Docker's, UFW's and Tailscale's rules",
+			Fix:     "Run `sudo systemctl disable nftables`, or replace `flush ruleset` with a flush of your own tables.",
+		})
+	}
+	return findings
+}

@@ -1,0 +1,152 @@
+package installer
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+	"unicode"
+
+	"switchgate/envfile"
+	"switchgate/internal/bindmount"
+	"switchgate/internal/docker"
+	"switchgate/internal/policy"
+	"switchgate/internal/release"
+	"switchgate/internal/rule"
+	"switchgate/internal/state"
+	"switchgate/preflight"
+)
+
+// InstallGate makes the gate that the input asks for the active one, around whatever release is running.
+func InstallGate(ctx context.Context, input preflight.Input, options Options) (*Result, error) {
+	return exclusively(ctx, options, func(s *session) error {
+		deployment, stack, err := s.load(ctx, input)
+		if stack != nil {
+			err = stack.forgiveDamage(err)
+		}
+		if stack == nil || err != nil {
+			return err
+		}
+		return stack.installGate(ctx, deployment)
+	})
+}
+
+// load reads the input. The stack is nil if the findings forbid going on.
+func (s *session) load(ctx context.Context, input preflight.Input) (*preflight.Deployment, *stack, error) {
+	input.Installing = true
+	deployment, findings := preflight.Load(ctx, input)
+	if s.report(findings...); findings.Blocks() {
+		return nil, nil, nil
+	}
+	stack, err := s.open(deployment.Policy.Stack)
+	s.result.Stack, s.result.Generation = stack.name, stack.state.Current
+	return deployment, stack, err
+}
+
+func (s *stack) installGate(ctx context.Context, deployment *preflight.Deployment) error {
+	// A damaged policy is replaced here, and a damaged release by install-systemd.
+	t, _ := s.current()
+	previous, before := t.policy, t.policy.Gate().Covering(s.state.InUse)
+	active := s.state.Active()
+	if s.state.Current == 0 && !s.damaged {
+		before = policy.Gate{}
+		if err := s.checkFirstInstall(ctx); err != nil {
+			return err
+		}
+	}
+	if active.Release == "" && !s.state.Deploying {
+		s.observeUnmanaged(ctx, deployment.Policy)
+	}
+	var err error
+	if t.policy, err = s.assign(deployment, previous); err != nil {
+		return err
+	}
+	if err := s.checkFit(t.policy, previous); err != nil {
+		return err
+	}
+	s.report(nftablesServiceFindings()...)
+	s.result.Access = append(s.result.Access, policy.Changes(before, t.policy.Gate().Covering(s.state.InUse))...)
+	if encoded := state.Encode(t.policy); state.DigestOf(encoded) != active.Policy {
+		inputs := inputsOf(deployment)
+		generation := s.newGeneration(active, inputs)
+		generation.Policy, generation.Open, generation.Changes = state.DigestOf(encoded), true, s.result.Access
+		t.ledger, t.objects = t.ledger.Append(generation), [][]byte{encoded, state.Encode(inputs)}
+	} else if !same(previous, t.policy) {
+		if err := s.store.Put(encoded); err != nil {
+			return err
+		}
+	}
+	if err := s.converge(ctx, t); err != nil {
+		return err
+	}
+	if s.result.Changed && (t.release == nil || !same(t.release.Uses, t.policy.Gate().Closed())) {
+		s.note("Next, run: sudo install-systemd")
+	}
+	return nil
+}
+
+// observeUnmanaged has the gate cover containers that were started by hand. It never starts Docker, nor waits long for it.
+func (s *stack) observeUnmanaged(ctx context.Context, wanted policy.Policy) {
+	if !docker.Running() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	project, err := s.docker.Project(ctx, s.name)
+	if err != nil {
+		s.warn("docker-unread", fmt.Sprintf("Docker did not say which ports and bridges the stack has now (%v), so only those in its files are gated", err),
+			"Run install-web-gate again once Docker answers.")
+		return
+	}
+	s.state.InUse = release.Exposure(project, wanted)
+}
+
+func inputsOf(deployment *preflight.Deployment) state.Inputs {
+	project := deployment.Model.Project
+	model, _ := project.MarshalJSON() // a model that cannot be written out fails install-systemd
+	inputs := state.Inputs{Dir: project.WorkingDir, EnvFile: deployment.Env.Path, Model: state.DigestOf(model)}
+	inputs.Keys = fingerprints(deployment.Env)
+	return inputs
+}
+
+func fingerprints(env *envfile.File) map[string]state.Digest {
+	keys := map[string]state.Digest{}
+	for _, key := range env.Keys() {
+		keys[key] = state.DigestOf([]byte(key + "=" + env.Reveal(key)))
+	}
+	return keys
+}
+
+// newGeneration starts as a copy of parent's gate and release.
+func (s *stack) newGeneration(parent state.Generation, inputs state.Inputs) state.Generation {
+	generation := state.Generation{
+		Time: time.Now().UTC().Truncate(time.Second), User: operator(),
+		Policy: parent.Policy, Release: parent.Release, Inputs: state.DigestOf(state.Encode(inputs)),
+	}
+	if before, err := state.Get[state.Inputs](s.store, parent.Inputs); err == nil && parent.Number != 0 {
+		generation.Keys = shownKeys(before.ChangedKeys(inputs))
+		if before.Dir != inputs.Dir {
+			s.warn("stack-moved", fmt.Sprintf("%s was installed from %s, and these files replace it", s.name, bindmount.Quote(before.Dir)),
+				"If this is another stack, roll back and give it a `name:` of its own.")
+		}
+	}
+	return generation
+}
+
+// shownKeys withholds a name that may be a stray line of some secret.
+func shownKeys(keys []string) []string {
+	for i, key := range keys {
+		keys[i] = rule.Name(key)
+	}
+	return keys
+}
+
+// operator is who ran the command, for the history.
+func operator() string {
+	name := os.Getenv("SUDO_USER")
+	if name == "" || len(name) > 64 || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return "root"
+	}
+	return name
+}

@@ -1,0 +1,159 @@
+package installer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"switchgate/internal/docker"
+	"switchgate/internal/finding"
+	"switchgate/internal/release"
+	"switchgate/internal/state"
+	"switchgate/templates"
+)
+
+const waitHealthy = "wait until every service is healthy"
+
+// planContainers adds the steps that make t's release the running one, and sets p.inUse to what is in use after them.
+func (s *stack) planContainers(ctx context.Context, p *plan, t target) error {
+	project, err := s.docker.Project(ctx, s.name)
+	if err != nil {
+		return err
+	}
+	if t.release == nil {
+		return s.planWithdrawal(p, t)
+	}
+	p.inUse = t.release.Uses
+	if s.state.Active().Release == "" && !s.state.Deploying {
+		snapshot := state.Encode(project.Snapshot())
+		p.objects, p.found = append(p.objects, snapshot), state.DigestOf(snapshot)
+	}
+	unit := templates.StackUnit(s.name)
+	unitState, err := s.systemd.ActiveState(ctx, unit)
+	if err != nil {
+		return err
+	}
+	gap := t.release.Compare(project)
+	// A service that exited 0 looks finished, but under a stopped unit it was only stopped.
+	starting := !gap.Empty() || unitState != "active"
+	if starting {
+		p.add("", func(ctx context.Context) error {
+			return s.host().AwaitAddresses(ctx, t.release, min(release.AddressPatience, s.Timeout))
+		})
+	}
+	if err := errors.Join(s.planImages(ctx, p, t.release), s.planDirs(p, t)); err != nil {
+		return err
+	}
+	if starting {
+		p.add(cmp.Or(gap.String(), "start the containers"), func(ctx context.Context) error { return s.deploy(ctx, t.release) })
+	}
+	if files := s.planFiles(p, templates.StackFiles(s.name)...); files.written || t.recovering {
+		p.add("", s.systemd.Reload)
+	}
+	if unitState != "active" {
+		p.add("start "+unit, func(ctx context.Context) error { return s.systemd.Start(ctx, unit) })
+	}
+	if starting || t.ledger.Active().Release != s.state.Active().Release {
+		p.add(waitHealthy, func(ctx context.Context) error {
+			err := s.host().AwaitHealthy(ctx, t.release, s.Timeout)
+			if t.recovering {
+				s.report(finding.Of(err)...) // there is nothing further back to go to
+				return nil
+			}
+			return err
+		})
+	}
+	return nil
+}
+
+// deploy bounds Compose, which waits without limit for a dependency to become healthy.
+func (s *stack) deploy(ctx context.Context, r *release.Release) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.Timeout+time.Minute, finding.Refuse("unhealthy",
+		fmt.Sprintf("the containers did not all start within %s", s.Timeout), "Check the services that others depend on, or allow longer with --timeout."))
+	defer cancel()
+	return s.host().Deploy(ctx, r)
+}
+
+func (s *stack) planImages(ctx context.Context, p *plan, r *release.Release) error {
+	untagged, err := s.host().Untagged(ctx, r)
+	for _, image := range untagged {
+		p.add("pin image "+image.Tag, func(ctx context.Context) error { return s.docker.Tag(ctx, image.ID, image.Tag) })
+	}
+	return err
+}
+
+func (s *stack) planDirs(p *plan, t target) error {
+	// An interrupted run's owners go back first, since the release that we return to may need them.
+	if t.recovering {
+		p.add("", s.undoDirs)
+		p.add("", func(context.Context) error { return prepareDirs(t.release) })
+		return nil
+	}
+	var refusals finding.List
+	for _, dir := range t.release.Dirs {
+		need, findings := dir.Inspect()
+		if findings.Blocks() {
+			refusals = append(refusals, findings...)
+		} else if need.Any() {
+			p.dirs = append(p.dirs, need)
+			p.add(need.String(), func(context.Context) error { return dir.Apply() })
+		}
+	}
+	for _, source := range t.release.Sources {
+		refusals = append(refusals, finding.Of(source.Verify())...)
+	}
+	if len(refusals) > 0 {
+		return finding.Refusal(refusals)
+	}
+	return nil
+}
+
+func prepareDirs(r *release.Release) error {
+	var errs []error
+	for _, dir := range r.Dirs {
+		errs = append(errs, dir.Apply())
+	}
+	for _, source := range r.Sources {
+		errs = append(errs, source.Verify())
+	}
+	return errors.Join(errs...)
+}
+
+func (s *stack) undoDirs(context.Context) error {
+	var errs []error
+	if s.state.Pending != nil {
+		for _, need := range slices.Backward(s.state.Pending.Dirs) {
+			errs = append(errs, need.Undo())
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// planWithdrawal goes back to having no release.
+func (s *stack) planWithdrawal(p *plan, t target) error {
+	unit := templates.StackUnit(s.name)
+	p.add("stop "+unit, func(ctx context.Context) error { return s.systemd.Stop(ctx, unit) })
+	s.planFileRemoval(p, templates.StackFiles(s.name)...)
+	p.add("", s.systemd.Reload)
+	if t.uninstall {
+		p.add("stop the containers, and remove those that switchgate made; volumes and bind mounts stay", s.host().TakeDown)
+		return nil
+	}
+	found, err := state.Get[docker.Snapshot](s.store, s.state.Found)
+	if err != nil {
+		return err
+	}
+	says := "remove the containers; volumes and bind mounts stay"
+	if len(found.Containers) > 0 {
+		says = "bring back the containers that ran before switchgate"
+	}
+	p.inUse = release.Exposure(found.Project(), t.policy)
+	p.add(says, func(ctx context.Context) error { return s.host().Withdraw(ctx, found) })
+	if t.recovering {
+		p.add("", s.undoDirs)
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+package guard
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+	"time"
+
+	"switchgate/internal/state"
+	"switchgate/internal/systemd"
+	"switchgate/templates"
+)
+
+// call is a request for the guard's loop, or with ended the news that its connection has closed.
+type call struct {
+	conn net.Conn
+	request
+	ended bool
+}
+
+func accept(listener net.Listener, calls chan<- call) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go listen(conn, calls)
+	}
+}
+
+func listen(conn net.Conn, calls chan<- call) {
+	defer conn.Close()
+	decoder, wantsRecovery := json.NewDecoder(conn), false
+	for {
+		var question request
+		if decoder.Decode(&question) != nil || !state.ValidName(question.Gate.Stack) {
+			calls <- call{conn: conn, request: request{Recover: wantsRecovery}, ended: true}
+			return
+		}
+		wantsRecovery = question.Recover
+		calls <- call{conn: conn, request: question}
+	}
+}
+
+func (g *guard) answer(ctx context.Context, c call) {
+	if c.ended {
+		for stack, owner := range g.owners {
+			if owner == c.conn {
+				delete(g.owners, stack)
+				g.returnToStored(ctx, stack, c.Recover)
+			}
+		}
+		return
+	}
+	g.owners[c.Gate.Stack] = c.conn
+	var answer response
+	if err := g.Enforce(ctx, c.Gate); err != nil {
+		answer.Error = err.Error()
+	}
+	_ = c.conn.SetWriteDeadline(time.Now().Add(time.Second))
+	_ = json.NewEncoder(c.conn).Encode(answer) // a caller that has gone is noticed by listen
+}
+
+// returnToStored changes nothing after a run that committed, and takes back the gate of one that was killed.
+func (g *guard) returnToStored(ctx context.Context, stack string, mayRecover bool) {
+	gate, damage, err := Stored(stack)
+	if err == nil {
+		err = g.Enforce(ctx, gate)
+	}
+	if err != nil {
+		g.log.Printf("could not return to the stored gate of %s: %v", stack, err)
+		g.retryDue = time.After(retryPause)
+	} else if damage != nil {
+		g.reportClosed(stack, damage)
+	}
+	if stored, _ := (state.Store{Root: state.Host, Stack: stack}).Load(); !mayRecover || stored.Pending == nil {
+		return
+	}
+	go func() {
+		var manager systemd.Manager
+		defer manager.Close()
+		if err := manager.Trigger(ctx, templates.RecoverUnit); err != nil {
+			g.log.Printf("a run on %s was cut short; run `sudo switchgate repair` (%v)", stack, err)
+		}
+	}()
+}

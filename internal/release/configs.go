@@ -1,0 +1,119 @@
+package release
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"switchgate/internal/docker"
+	"switchgate/internal/policy"
+	"switchgate/internal/safefile"
+	"switchgate/internal/state"
+)
+
+const (
+	nginxFile = "nginx.conf"
+	squidFile = "squid.conf"
+)
+
+func configsDir(store state.Store) string { return filepath.Join(store.Dir(), "services") }
+
+func configDir(store state.Store, service string) string {
+	return filepath.Join(configsDir(store), service)
+}
+
+// Config is a file that we render for a service, which reads it again on SIGHUP.
+type Config struct {
+	Service string
+	path    string
+	content []byte
+	owner   safefile.Owner
+}
+
+// Configs renders the release's nginx and Squid configuration. A front admits whom the gate admits.
+func (r *Release) Configs(store state.Store, gate policy.Gate) ([]Config, error) {
+	var configs []Config
+	for _, service := range r.Services {
+		config, err := Config{Service: service.Name, owner: service.Owner}, error(nil)
+		switch dir := configDir(store, service.Name); {
+		case service.Front != nil:
+			config.path = filepath.Join(dir, nginxFile)
+			config.content, err = service.Front.Render(peersOf(service.Name, gate))
+		case service.EgressProxy != nil:
+			config.path = filepath.Join(dir, squidFile)
+			config.content, err = service.EgressProxy.Render()
+		default:
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		configs = append(configs, config)
+	}
+	return configs, nil
+}
+
+func peersOf(service string, gate policy.Gate) []netip.Prefix {
+	var peers []netip.Prefix
+	for _, port := range gate.Ports {
+		if port.Service == service && port.Protocol == policy.TCP {
+			for _, source := range port.Allow {
+				peers = append(peers, source.Prefix)
+			}
+		}
+	}
+	slices.SortFunc(peers, netip.Prefix.Compare)
+	return slices.Compact(peers)
+}
+
+// InPlace reports whether the file already has this content.
+func (c Config) InPlace() bool {
+	content, _ := os.ReadFile(c.path)
+	var stat syscall.Stat_t
+	return bytes.Equal(content, c.content) && syscall.Stat(c.path, &stat) == nil && int(stat.Uid) == c.owner.UID
+}
+
+// Install writes the file, and has the service's running containers read it.
+func (c Config) Install(ctx context.Context, host Host) error {
+	if !c.InPlace() {
+		if err := safefile.MakeDirs(filepath.Dir(c.path), 0o755); err != nil {
+			return err
+		}
+		if err := safefile.WriteFrom(c.path, bytes.NewReader(c.content), 0o600, c.owner); err != nil {
+			return err
+		}
+	}
+	if !docker.Running() {
+		return nil
+	}
+	containers, err := host.Docker.Containers(ctx, host.Store.Stack)
+	for _, container := range containers {
+		reads := slices.ContainsFunc(container.Mounts, func(m docker.Mount) bool { return m.Source == filepath.Dir(c.path) })
+		// Not `docker kill`, after which Docker takes the container for stopped by hand and never restarts it.
+		if reads && container.State.Pid > 1 {
+			if killErr := syscall.Kill(container.State.Pid, syscall.SIGHUP); !errors.Is(killErr, syscall.ESRCH) {
+				err = errors.Join(err, killErr)
+			}
+		}
+	}
+	return err
+}
+
+// PruneConfigs removes the configuration of services that r, which may be nil, does not render any for.
+func PruneConfigs(store state.Store, r *Release) {
+	entries, _ := os.ReadDir(configsDir(store))
+	for _, entry := range entries {
+		var service Service
+		if r != nil {
+			service, _ = r.Service(entry.Name())
+		}
+		if service.Front == nil && service.EgressProxy == nil {
+			_ = os.RemoveAll(configDir(store, entry.Name())) // the next release tries again
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package release
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"switchgate/internal/docker"
+	"switchgate/internal/finding"
+	"switchgate/internal/run"
+	"switchgate/internal/safefile"
+	"switchgate/internal/state"
+)
+
+// Host is where one stack is deployed.
+type Host struct {
+	Store    state.Store
+	Docker   *docker.Client
+	Progress func(string)
+	// Lock is handed down to Compose, so that no recovery starts while a killed run's Compose is still at work.
+	Lock *os.File
+}
+
+// compose runs Docker Compose for the stack. A nil model lets Compose go by the containers' labels.
+func (h Host) compose(ctx context.Context, model []byte, env []string, args ...string) error {
+	global := []string{"compose", "--project-name", h.Store.Stack, "--project-directory", h.Store.Dir(), "--ansi", "never"}
+	if model != nil {
+		global = append(global, "--file", "-")
+	}
+	command, err := run.Command(ctx, "docker", append(global, args...)...)
+	if err != nil {
+		return &finding.NoVerdict{Dependency: "running Docker Compose", Cause: err, Fix: "Install Docker and its Compose plugin."}
+	}
+	// The last of a repeated variable wins, so the stack's own cannot redirect Docker.
+	command.Env = slices.Concat(env, command.Env, []string{"DOCKER_HOST=unix://" + docker.Socket, "BUILDX_NO_DEFAULT_ATTESTATIONS=1"})
+	var output bytes.Buffer
+	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(model), &output, &output
+	if h.Lock != nil {
+		command.ExtraFiles = []*os.File{h.Lock}
+	}
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	command.WaitDelay = 5 * time.Second
+	if err := command.Run(); ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if err != nil {
+		// Compose's own words can quote the model, so they go only where root can read them.
+		fix := "Remove the cause, and run the command again."
+		if log := h.keepLog("docker-compose.out", output.Bytes()); log != "" {
+			fix = "Compose's own output, which may hold secrets, is in " + log + "."
+		}
+		return finding.Refuse("compose-failed", fmt.Sprintf("`docker compose %s` failed: %s", args[0], docker.Explain(output.String(), err.Error())), fix)
+	}
+	return nil
+}
+
+// keepLog returns the path that it wrote, or "" if it could not.
+func (h Host) keepLog(name string, text []byte) string {
+	path := filepath.Join(h.Store.Dir(), name)
+	if safefile.Write(path, text, 0o600) != nil {
+		return ""
+	}
+	return path
+}
+
+// Stop stops the stack's containers, dependents first.
+func (h Host) Stop(ctx context.Context) error { return h.compose(ctx, nil, nil, "stop") }

@@ -1,0 +1,21 @@
+package state
+
+import (
+	"maps"
+	"slices"
+)
+
+// Inputs is a fingerprint of the files that a generation was made from. It holds no value.
+type Inputs struct {
+	Dir     string            `json:"dir"`
+	EnvFile string            `json:"env_file,omitempty"`
+	Keys    map[string]Digest `json:"keys,omitempty"`
+	Model   Digest            `json:"model"`
+}
+
+// ChangedKeys lists the env keys that were added, removed or given another value.
+func (i Inputs) ChangedKeys(other Inputs) []string {
+	keys := slices.Concat(slices.Collect(maps.Keys(i.Keys)), slices.Collect(maps.Keys(other.Keys)))
+	slices.Sort(keys)
+	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return i.Keys[key] == other.Keys[key] })
+}

@@ -1,0 +1,95 @@
+package state
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"switchgate/internal/safefile"
+)
+
+// Digest names an object by the SHA-256 of its bytes, so an object never changes and damage always shows.
+type Digest string
+
+// DigestOf returns the name of data.
+func DigestOf(data []byte) Digest {
+	sum := sha256.Sum256(data)
+	return Digest(hex.EncodeToString(sum[:]))
+}
+
+func (d Digest) valid() bool {
+	return len(d) == 2*sha256.Size && strings.Trim(string(d), "0123456789abcdef") == ""
+}
+
+// Encode returns the bytes that a record is stored as.
+func Encode[T any](record T) []byte {
+	data, err := json.Marshal(record)
+	if err != nil {
+		panic(err) // records are plain data
+	}
+	return data
+}
+
+func (s Store) objectsDir() string { return filepath.Join(s.Dir(), "objects") }
+
+// Path is where an object is stored.
+func (s Store) Path(digest Digest) string {
+	return filepath.Join(s.objectsDir(), string(digest)+".json")
+}
+
+// Put stores an object, or repairs it.
+func (s Store) Put(data []byte) error {
+	path := s.Path(DigestOf(data))
+	if stored, _ := os.ReadFile(path); bytes.Equal(stored, data) {
+		return nil
+	}
+	if err := safefile.MakeDirs(s.objectsDir(), 0o700); err != nil {
+		return err
+	}
+	return safefile.Write(path, data, 0o600)
+}
+
+// Read returns an object's verified bytes.
+func (s Store) Read(digest Digest) ([]byte, error) {
+	if !digest.valid() {
+		return nil, &Damaged{s.Dir(), "it names an object that cannot exist"}
+	}
+	data, err := os.ReadFile(s.Path(digest))
+	if err != nil {
+		return nil, &Damaged{s.Path(digest), "it cannot be read"}
+	} else if DigestOf(data) != digest {
+		return nil, &Damaged{s.Path(digest), "its checksum does not match"}
+	}
+	return data, nil
+}
+
+// Get decodes an object. The empty digest gives the zero value.
+func Get[T any](s Store, digest Digest) (record T, err error) {
+	if digest == "" {
+		return record, nil
+	}
+	data, err := s.Read(digest)
+	if err != nil {
+		return record, err
+	}
+	if json.Unmarshal(data, &record) != nil {
+		var none T
+		return none, &Damaged{s.Path(digest), "it is not the kind of record expected"}
+	}
+	return record, nil
+}
+
+// Prune deletes every object but those named. It goes by the directory's own entries, never by a stored path.
+func (s Store) Prune(keep []Digest) {
+	entries, _ := os.ReadDir(s.objectsDir())
+	for _, entry := range entries {
+		if !slices.Contains(keep, Digest(strings.TrimSuffix(entry.Name(), ".json"))) {
+			_ = os.Remove(filepath.Join(s.objectsDir(), entry.Name())) // the next run tries again
+		}
+	}
+}

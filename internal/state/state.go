@@ -1,0 +1,150 @@
+// Package state stores a stack's generations, and the journal that lets any later run finish or undo an earlier one.
+package state
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"switchgate/internal/bindmount"
+	"switchgate/internal/policy"
+	"switchgate/ufw"
+)
+
+// Kept is how many generations a stack keeps.
+const Kept = 10
+
+// State is the one record of a stack that changes. Replacing it is the commit point of every command.
+type State struct {
+	Ledger
+	// Pending is set while a run changes the host. Recovery converges on the Ledger, and then clears it.
+	Pending *Pending `json:"pending,omitempty"`
+	// Deploying is set while the containers may be those of another release than the current one.
+	Deploying   bool         `json:"deploying,omitempty"`
+	Provisional *Provisional `json:"provisional,omitempty"`
+	// InUse is every port and bridge that the stack's containers may have. The gate covers them all.
+	InUse policy.Gate `json:"in_use"`
+	// UFW is every rule that we may have written.
+	UFW []ufw.Rule `json:"ufw,omitempty"`
+	// Found is the containers that ran before the first release, which going back before it restores.
+	Found Digest `json:"found,omitempty"`
+}
+
+// Ledger is a stack's history. With no Current, the stack is not installed.
+type Ledger struct {
+	Generations []Generation `json:"generations,omitempty"` // oldest first
+	Current     int          `json:"current"`
+}
+
+// Generation is a gate and a release.
+type Generation struct {
+	Number  int       `json:"number"`
+	Parent  int       `json:"parent,omitempty"`
+	Time    time.Time `json:"time"`
+	User    string    `json:"user"`
+	Policy  Digest    `json:"policy"`
+	Release Digest    `json:"release,omitempty"`
+	Inputs  Digest    `json:"inputs"`
+	// Open means that install-web-gate made it, and no install-systemd has completed it yet.
+	Open    bool     `json:"open,omitempty"`
+	Changes []string `json:"changes,omitempty"`
+	Keys    []string `json:"keys,omitempty"` // the env keys whose values differ from the parent's
+}
+
+// Pending is what an unfinished run has to undo besides converging.
+type Pending struct {
+	Dirs []bindmount.Need `json:"dirs,omitempty"`
+}
+
+// Provisional is a change that reverts to Before unless it is confirmed.
+type Provisional struct {
+	Before   Ledger           `json:"before"`
+	Dirs     []bindmount.Need `json:"dirs,omitempty"`
+	Deadline time.Time        `json:"deadline"` // for people; setting the clock must not move the real one
+	Boot     string           `json:"boot"`
+	Uptime   time.Duration    `json:"uptime"`
+	Timer    string           `json:"timer"`
+}
+
+// SetDeadline starts the time that is left to confirm.
+func (p *Provisional) SetDeadline(within time.Duration) {
+	p.Deadline, p.Boot, p.Uptime = time.Now().Add(within).UTC().Truncate(time.Second), bootID(), uptime()+within
+}
+
+// Expired reports whether the time ran out, or the host has restarted.
+func (p *Provisional) Expired() bool { return p != nil && (p.Boot != bootID() || uptime() >= p.Uptime) }
+
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+}
+
+func uptime() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // cannot fail for this clock
+	return time.Duration(now.Nano())
+}
+
+// Unsettled reports whether a run was cut short, or a change was not confirmed.
+func (s State) Unsettled() bool { return s.Pending != nil || s.Provisional.Expired() }
+
+// Settled returns the ledger that the host must converge on.
+func (s State) Settled() Ledger {
+	if s.Provisional.Expired() {
+		return s.Provisional.Before
+	}
+	return s.Ledger
+}
+
+// Find returns a generation by number.
+func (l Ledger) Find(number int) (Generation, bool) {
+	for _, generation := range l.Generations {
+		if generation.Number == number {
+			return generation, true
+		}
+	}
+	return Generation{}, false
+}
+
+// Active returns the current generation, which is the zero value if there is none.
+func (l Ledger) Active() Generation {
+	generation, _ := l.Find(l.Current)
+	return generation
+}
+
+// Append returns the ledger with generation as a new, current child of the current one.
+func (l Ledger) Append(generation Generation) Ledger {
+	generation.Number, generation.Parent = 1, l.Current
+	if len(l.Generations) > 0 {
+		generation.Number = l.Generations[len(l.Generations)-1].Number + 1
+	}
+	kept := append(slices.Clone(l.Generations), generation)
+	if len(kept) > Kept {
+		// After a long rollback the parent is the oldest, and is the one that the next rollback needs.
+		oldest := slices.IndexFunc(kept, func(g Generation) bool { return g.Number != generation.Parent })
+		kept = slices.Delete(kept, oldest, oldest+1)
+	}
+	return Ledger{Generations: kept, Current: generation.Number}
+}
+
+// Replace returns the ledger with generation in place of the one that has its number.
+func (l Ledger) Replace(generation Generation) Ledger {
+	l.Generations = slices.Clone(l.Generations)
+	for i := range l.Generations {
+		if l.Generations[i].Number == generation.Number {
+			l.Generations[i] = generation
+		}
+	}
+	return l
+}
+
+// Reachable lists every generation that the stack may still return to.
+func (s State) Reachable() []Generation {
+	if s.Provisional == nil {
+		return s.Generations
+	}
+	return slices.Concat(s.Generations, s.Provisional.Before.Generations)
+}

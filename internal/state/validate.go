@@ -1,0 +1,51 @@
+package state
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"switchgate/internal/bindmount"
+	"switchgate/ufw"
+)
+
+// flaw says what is wrong with a state whose checksum is right. Nothing in it may aim a change at the wrong thing.
+func (s State) flaw() string {
+	ledgers := []Ledger{s.Ledger}
+	var dirs []bindmount.Need
+	if s.Pending != nil {
+		dirs = s.Pending.Dirs
+	}
+	if s.Provisional != nil {
+		ledgers, dirs = append(ledgers, s.Provisional.Before), slices.Concat(dirs, s.Provisional.Dirs)
+		if !strings.HasPrefix(s.Provisional.Timer, "switchgate-") {
+			return "it names a timer that is not ours"
+		}
+	}
+	for _, ledger := range ledgers {
+		if ledger.Active().Number != ledger.Current {
+			return "its current generation is missing"
+		}
+		if slices.ContainsFunc(ledger.Generations, Generation.flawed) {
+			return "a generation is malformed"
+		}
+	}
+	switch {
+	case s.Found != "" && !s.Found.valid():
+		return "it names an object that cannot exist"
+	case slices.ContainsFunc(dirs, flawedNeed):
+		return "it names a directory that cannot be a bind mount"
+	case slices.ContainsFunc(s.UFW, func(rule ufw.Rule) bool { return !rule.Valid() }):
+		return "a UFW rule is malformed"
+	}
+	return ""
+}
+
+func (g Generation) flawed() bool {
+	return g.Number < 1 || g.Parent >= g.Number || !g.Policy.valid() || !g.Inputs.valid() || g.Release != "" && !g.Release.valid()
+}
+
+func flawedNeed(need bindmount.Need) bool {
+	return !filepath.IsAbs(need.Path) || filepath.Clean(need.Path) != need.Path || bindmount.Reserved(need.Path) ||
+		need.Missing < 0 || need.Missing > strings.Count(need.Path, "/")
+}

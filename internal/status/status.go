@@ -1,0 +1,215 @@
+// Package status says who can reach what, and through which layer, as the kernel has it.
+package status
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"switchgate/installer"
+	"switchgate/internal/docker"
+	"switchgate/internal/finding"
+	"switchgate/internal/policy"
+	"switchgate/internal/release"
+	"switchgate/internal/state"
+	"switchgate/nft"
+	"switchgate/ufw"
+)
+
+// Report is the state of the host's gates.
+type Report struct {
+	Stacks    []Stack      `json:"stacks"`
+	Unguarded []Unguarded  `json:"unguarded"`
+	Findings  finding.List `json:"-"`
+}
+
+// Stack is one installed stack.
+type Stack struct {
+	Name       string    `json:"name"`
+	Generation int       `json:"generation"`
+	Release    bool      `json:"release"`
+	ConfirmBy  time.Time `json:"confirm_by,omitzero"`
+	GateActive bool      `json:"gate_active"`
+	FlushProof bool      `json:"flush_proof"`
+	UFWActive  bool      `json:"ufw_active"`
+	Drifts     int       `json:"drifts"`
+	Ports      []Port    `json:"ports"`
+	Bridges    []Bridge  `json:"bridges"`
+}
+
+// Port is a published port, or a host port that a service may reach.
+type Port struct {
+	Name     string   `json:"name"`
+	Listener string   `json:"listener"`
+	Sources  []string `json:"sources"`
+	// Layers are those that refuse a stranger right now. With none, anyone can connect.
+	Layers []string `json:"layers"`
+	Remark string   `json:"remark,omitempty"`
+	nft.Counter
+}
+
+// Bridge is a network, and the packets that tried to cross its edge.
+type Bridge struct {
+	Name      string `json:"name"`
+	Subnet    string `json:"subnet"`
+	Contained bool   `json:"contained"`
+	Dropped   uint64 `json:"dropped"`
+}
+
+// Unguarded is a published port that no gate covers.
+type Unguarded struct {
+	Container string `json:"container"`
+	Listener  string `json:"listener"`
+}
+
+// Read reports on one stack, or with no name on all.
+func Read(ctx context.Context, name string) (Report, error) {
+	report := Report{Stacks: []Stack{}, Unguarded: []Unguarded{}}
+	if err := installer.RequireRoot(); err != nil {
+		return report, err
+	}
+	names := state.Host.Stacks()
+	published := make(chan []docker.Published, 1)
+	go func() { published <- allPublished(ctx) }()
+	observations, err := installer.Observe(ctx, names)
+	report.addUnguarded(<-published, observations)
+	if err == nil && (name != "" || len(names) == 0) {
+		_, err = installer.Choose(name)
+	}
+	for _, observation := range observations {
+		if name != "" && observation.Store.Stack != name {
+			continue
+		}
+		report.Stacks = append(report.Stacks, describe(observation))
+		for _, f := range observation.Findings {
+			if !slices.Contains(report.Findings, f) {
+				report.Findings = append(report.Findings, f)
+			}
+		}
+	}
+	return report, err
+}
+
+func allPublished(ctx context.Context) []docker.Published {
+	if !docker.Running() {
+		return nil
+	}
+	published, _ := docker.New().AllPublished(ctx) // a Docker that fails is reported with the stacks
+	return published
+}
+
+func (r *Report) addUnguarded(published []docker.Published, observations []installer.Observation) {
+	for _, port := range published {
+		if port.Address.IsLoopback() || guarded(port.Binding, observations) {
+			continue
+		}
+		r.Unguarded = append(r.Unguarded, Unguarded{port.Container, port.Listener()})
+		f := finding.Finding{
+			Rule: "port-unguarded", Severity: finding.Warning,
+			Message: fmt.Sprintf("the container %s publishes %s, which no gate covers, and UFW does not apply to it", port.Container, port.Listener()),
+			Fix:     "Publish it on 127.0.0.1, or run `switchgate init` in its stack's folder.",
+		}
+		if slices.ContainsFunc(observations, func(o installer.Observation) bool { return o.Store.Stack == port.Project }) {
+			f.Severity, f.Fix = finding.Error, "It was started by hand. Run both installers in the stack's folder, or `sudo switchgate repair` to undo that."
+		}
+		r.Findings = append(r.Findings, f)
+	}
+}
+
+func guarded(binding policy.Binding, observations []installer.Observation) bool {
+	next := int(binding.Host.First)
+	for advanced := true; advanced && next <= int(binding.Host.Last); {
+		advanced = false
+		for _, observation := range observations {
+			for _, port := range observation.Gate.Ports {
+				if port.Protocol == binding.Protocol && (!port.Address.IsValid() || port.Address == binding.Address) &&
+					int(port.Host.First) <= next && next <= int(port.Host.Last) {
+					next, advanced = int(port.Host.Last)+1, true
+				}
+			}
+		}
+	}
+	return next > int(binding.Host.Last)
+}
+
+func describe(o installer.Observation) Stack {
+	stack := Stack{
+		Name: o.Store.Stack, Generation: o.State.Current, Release: o.Release != nil,
+		GateActive: o.GateActive, FlushProof: o.Held, UFWActive: o.Filter.Active(), Ports: []Port{}, Bridges: []Bridge{},
+	}
+	if o.State.Provisional != nil {
+		stack.ConfirmBy = o.State.Provisional.Deadline
+	}
+	for _, f := range o.Findings {
+		if f.Severity == finding.Error {
+			stack.Drifts++
+		}
+	}
+	for _, port := range o.Gate.Ports {
+		stack.Ports = append(stack.Ports, publishedPort(o, port))
+	}
+	for _, port := range o.Gate.HostPorts {
+		stack.addHostPort(o, port)
+	}
+	for _, bridge := range o.Gate.Bridges {
+		stack.Bridges = append(stack.Bridges, Bridge{bridge.Name, bridge.Subnet.String(), bridge.Contained,
+			o.Counters[nft.RoutingInto(bridge.Name)].Dropped + o.Counters[nft.Leaving(bridge.Name)].Dropped})
+	}
+	return stack
+}
+
+func layers(gate, firewall, front bool) []string {
+	active := []string{}
+	for i, on := range []bool{gate, firewall, front} {
+		if on {
+			active = append(active, []string{"nft", "ufw", "nginx"}[i])
+		}
+	}
+	return active
+}
+
+func publishedPort(o installer.Observation, port policy.GatedPort) Port {
+	described := Port{Name: port.String(), Listener: port.Listener(), Sources: []string{}, Counter: o.Counters[port.Listener()]}
+	for _, source := range port.Allow {
+		if port.Serves(source.Prefix.Addr()) {
+			described.Sources = append(described.Sources, source.String())
+		}
+	}
+	// UFW judges only our own bridges, which the containers are on once a release is deployed.
+	judged := o.Release != nil && !port.Retired && o.Filter.Judges(ufw.Bridges(o.Gate)) && (len(port.Endpoints) > 0 || len(port.Allow) == 0 && len(o.Release.Borrowed) == 0)
+	described.Layers = layers(o.GateActive, judged && len(o.Gate.Bridges) > 0 && len(port.Allow) <= ufw.MaxSources, hasFront(o, port.Service))
+	switch {
+	case port.Retired:
+		described.Remark = "closed until install-systemd removes it"
+	case len(port.Allow) > ufw.MaxSources:
+		described.Remark = fmt.Sprintf("over %d sources: UFW admits the port, and nft alone pins them", ufw.MaxSources)
+	case !port.DenyHost:
+		described.Remark = "this host may connect"
+	}
+	return described
+}
+
+func hasFront(o installer.Observation, name string) bool {
+	if o.Release == nil {
+		return false
+	}
+	configs, _ := o.Release.Configs(o.Store, o.Gate)
+	service, _ := o.Release.Service(name)
+	return service.Front != nil && slices.ContainsFunc(configs, func(c release.Config) bool { return c.Service == name && c.InPlace() })
+}
+
+func (s *Stack) addHostPort(o installer.Observation, port policy.GatedHostPort) {
+	listener := nft.HostPortListener(port)
+	i := slices.IndexFunc(s.Ports, func(p Port) bool { return p.Listener == listener })
+	if i < 0 {
+		i = len(s.Ports)
+		s.Ports = append(s.Ports, Port{
+			Name: port.String(), Listener: listener, Sources: []string{},
+			Layers: layers(o.GateActive, o.Filter.Active(), false), Counter: o.Counters[listener],
+		})
+	}
+	if port.From.IsValid() {
+		s.Ports[i].Sources = append(s.Ports[i].Sources, fmt.Sprintf("%s (%s)", port.Service, port.From))
+	}
+}

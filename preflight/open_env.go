@@ -1,0 +1,19 @@
+package preflight
+
+import (
+	"path/filepath"
+
+	"switchgate/envfile"
+	"switchgate/internal/compose"
+	"switchgate/internal/finding"
+	"switchgate/internal/inputfile"
+)
+
+// OpenEnv reads a stack's own env file, by its absolute path, as the invoking user's Compose would.
+func OpenEnv(path string, optional bool) (*envfile.File, finding.List) {
+	user := inputfile.Invoker()
+	return envfile.Private{
+		Path: path, Optional: optional, User: user,
+		Scope: envfile.Scope{After: compose.ShellVariables(user.Home, filepath.Dir(path)).Resolve},
+	}.Open()
+}
