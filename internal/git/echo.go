@@ -48,15 +48,15 @@ func maskUserinfo(text string) string {
 			start = len(before) + len("://")
 		}
 	}
-	if strings.Contains(text[:end], "?") {
+	if strings.ContainsAny(text[:end], "?#") {
 		return text[:start] + "***" // the at sign may be inside a query, whose rest is no host
 	}
 	return text[:start] + "***" + text[end:]
 }
 
 func maskQuery(text string) string {
-	if before, query, _ := strings.Cut(text, "?"); query != "" {
-		return before + "?***"
+	if start := strings.IndexAny(text, "?#") + 1; start > 0 && start < len(text) {
+		return text[:start] + "***"
 	}
 	return text
 }

@@ -50,7 +50,7 @@ func (r Runner) Command(ctx context.Context, arguments []string, operands ...str
 	if len(operands) > 0 {
 		argv = append(append(argv, "--"), operands...)
 	}
-	command := exec.CommandContext(ctx, "git", argv...) //nolint:gosec // no shell, and operands follow "--"
+	command := exec.CommandContext(ctx, "git", argv...)
 	command.Dir = r.Dir
 	command.Env = slices.Concat([]string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=/nonexistent", "LC_ALL=C"}, Restraints(), r.Env)
 	return command

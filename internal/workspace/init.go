@@ -86,7 +86,7 @@ func (p *initPlan) workspace(ctx context.Context, path string) {
 		p.steps = append(p.steps, Step{gitDir, func(ctx context.Context) error {
 			// --shared would be written to the config, so a umask of 002 is undone by hand.
 			_, err := git.Runner{Dir: path}.Output(ctx, nil, []string{"init", "--quiet", "--template=", "--initial-branch=main"})
-			return cmp.Or(err, os.Chmod(gitDir, 0o750)) //nolint:gosec // a directory
+			return cmp.Or(err, os.Chmod(gitDir, 0o750))
 		}})
 	default:
 		_, p.problems = checkRepository(ctx, path, safefile.Self())

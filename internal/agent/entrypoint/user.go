@@ -59,7 +59,7 @@ func runtimeID(env environ.Variables, key string, current int) (int, error) {
 func adoptEmptyVolume(path string, runtime safefile.Owner) error {
 	dir, err := safefile.Open(path, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
-		return nil //nolint:nilerr // absent, or already private to another user
+		return nil // absent, or already private to another user
 	}
 	defer dir.Close()
 	var stat unix.Stat_t

@@ -15,7 +15,7 @@ import (
 	"switchgate/internal/workspace"
 )
 
-const passwordKey = "OPENCODE_SERVER_PASSWORD" //nolint:gosec // a name
+const passwordKey = "OPENCODE_SERVER_PASSWORD"
 
 func (h Home) locations() environ.Variables {
 	return environ.Variables{

@@ -162,7 +162,7 @@ func appendHeader(buffer []byte, path string, mode uint32, size int64) []byte {
 	order := binary.BigEndian
 	buffer = append(order.AppendUint64(buffer, uint64(len(path))), path...)
 	buffer = order.AppendUint32(order.AppendUint64(buffer, 4), mode)
-	return order.AppendUint64(order.AppendUint64(buffer, 8), uint64(size)) //nolint:gosec // no size is negative
+	return order.AppendUint64(order.AppendUint64(buffer, 8), uint64(size))
 }
 
 func openBelow(dir *os.File, path string, flags uint64, mode uint32) (int, error) {

@@ -88,7 +88,7 @@ func Remove(dir string) error {
 	// WalkDir visits a directory before it reads it, and follows no link.
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700) //nolint:gosec // a directory
+			_ = os.Chmod(path, 0o700)
 		}
 		return nil
 	})

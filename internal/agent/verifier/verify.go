@@ -49,7 +49,7 @@ func (s *Server) prepare(ctx context.Context, worktree *workspace.Worktree, argv
 	if err != nil {
 		return nil, snapshot.Manifest{}, err
 	}
-	process := exec.CommandContext(ctx, argv[0], argv[1:]...) //nolint:gosec // the policy has admitted it
+	process := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	process.Dir = copied.Dir
 	process.Env, err = s.childEnvironment(scratch)
 	return process, copied.Manifest, err
