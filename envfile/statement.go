@@ -16,6 +16,7 @@ type statement struct {
 	line     int
 	key      string
 	value    string // as written, quotes included
+	fromEnd  int    // how many bytes before the end of the text the value starts
 	padded   bool   // blanks stand between = and the value
 	bare     bool   // a key with no =
 	trailing bool   // it follows a closing quote on the same line
@@ -89,6 +90,7 @@ func (s *scanner) statement() statement {
 	}
 	s.take(1)
 	next.padded = s.takeBlanks()
+	next.fromEnd = len(s.rest)
 	if s.rest == "" || s.rest[0] != '"' && s.rest[0] != '\'' {
 		next.value = s.takeLine()
 	} else if end := closingQuote(s.rest); end > 0 {

@@ -146,10 +146,11 @@ func (k *compiler) compileRun(service types.ServiceConfig, run []decided) {
 		_, outer := k.ownBridges(service)
 		k.needAddress(service, outer)
 	case first.entries == nil && !first.web && !first.address.IsLoopback():
+		k.Undecided = append(k.Undecided, port.Binding)
 		k.Add(rule.PortUndecided, k.Model.PortPlace(service.Name, *first.config),
-			fmt.Sprintf("%s publishes %s, and nothing says who may connect", service.Name, describePorts(first.address, ports)),
+			fmt.Sprintf("%s publishes %s, and nothing says who may connect", service.Name, DescribePorts(first.address, ports)),
 			fmt.Sprintf("Publish it on 127.0.0.1, or add this to %s:\nservices:\n  %s:\n    x-switchgate:\n      allow:\n"+
-				"        - {port: %s, from: none}  # or a list of addresses, or any", compose.OverlayName, service.Name, ports))
+				"        - {port: %s, from: none}  # or a list of addresses, or any", compose.OverlayName, compose.YAMLKey(service.Name), ports))
 	}
 	k.addPort(port)
 }

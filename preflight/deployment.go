@@ -24,6 +24,15 @@ type Input struct {
 	Installing   bool // refuse inputs that a third user can write
 }
 
+// Locate returns the current directory and the env file's absolute path.
+func (i Input) Locate() (dir, envFile string, err error) {
+	// os.Getwd would believe $PWD, and the directory's name is the stack's.
+	if dir, err = unix.Getwd(); err != nil {
+		return "", "", finding.Refuse(rule.EnvFile.Name, "the current directory no longer exists", "Change to the stack's directory.")
+	}
+	return dir, absolute(dir, cmp.Or(i.EnvFile, ".env")), nil
+}
+
 // Deployment is a stack's configuration and the policy that it asks for.
 // Neither may be acted on if Load's findings block. It is not safe for concurrent use.
 type Deployment struct {
@@ -31,6 +40,7 @@ type Deployment struct {
 	Model     *compose.Model // without services if the Compose files could not be loaded
 	Policy    policy.Policy
 	Published []Published
+	Undecided []policy.Binding // published beyond loopback, with nothing to say who may connect
 
 	user     inputfile.User
 	gate     gate
@@ -48,13 +58,11 @@ type check struct {
 // The deployment is nil if not even the env file could be read.
 func Load(ctx context.Context, input Input) (*Deployment, finding.List) {
 	compose.Prepare()
-	// os.Getwd would believe $PWD, and the directory's name is the stack's.
-	dir, err := unix.Getwd()
+	dir, path, err := input.Locate()
 	if err != nil {
-		return nil, finding.List{rule.EnvFile.At(rule.Place{}, "the current directory no longer exists", "Change to the stack's directory.")}
+		return nil, finding.Of(err)
 	}
 	c := check{Deployment: &Deployment{user: inputfile.Invoker(), waived: map[waiver]bool{}}}
-	path := absolute(dir, cmp.Or(input.EnvFile, ".env"))
 	c.Env, c.Findings = envfile.Private{
 		Path: path, Optional: input.EnvFile == "", User: c.user,
 		Scope: envfile.Scope{After: compose.ShellVariables(c.user.Home, filepath.Dir(path)).Resolve},
@@ -81,7 +89,8 @@ func (d *Deployment) HopToken() envfile.Secret {
 	return token
 }
 
-func (d *Deployment) hasModel() bool { return d.Model.Extensions != nil }
+// HasModel reports whether the Compose files could be loaded.
+func (d *Deployment) HasModel() bool { return d.Model.Extensions != nil }
 
 func (d *Deployment) hasRole(role compose.Role) bool {
 	for _, extension := range d.Model.Extensions {

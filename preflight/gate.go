@@ -78,7 +78,7 @@ func (k *compiler) readGate() {
 		k.requireExactly(rule.ModelEndpoint, endpointKey, fmt.Sprintf("http://%s:%d", s.Gateway, modelPort), "the one host endpoint that the API may reach")
 		k.checkOverrides(rule.ModelEndpoint, endpointKey)
 	}
-	if complete && consistent && k.hasModel() {
+	if complete && consistent && k.HasModel() {
 		k.matchGateToModel(s)
 	}
 }

@@ -30,10 +30,11 @@ type socket struct {
 }
 
 func (s socket) String() string {
-	return describePorts(s.address, compose.Ports{Range: policy.Single(s.port), Protocol: s.protocol})
+	return DescribePorts(s.address, compose.Ports{Range: policy.Single(s.port), Protocol: s.protocol})
 }
 
-func describePorts(address netip.Addr, ports compose.Ports) string {
+// DescribePorts words host ports and their address, which is zero for every address.
+func DescribePorts(address netip.Addr, ports compose.Ports) string {
 	if !address.IsValid() {
 		return "port " + ports.String() + " on every address"
 	}

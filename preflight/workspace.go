@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"switchgate/envfile"
 	"switchgate/internal/bindmount"
 	"switchgate/internal/git"
 	"switchgate/internal/rule"
@@ -21,8 +22,8 @@ const (
 )
 
 // WorkspacePaths returns OpenCode's directories as the env file gives them.
-func WorkspacePaths(lookup func(key string) string) workspace.Paths {
-	return workspace.Paths{Workspace: lookup(workspaceKey), ConfigDir: lookup(configDirKey), DataDir: lookup(dataDirKey)}
+func WorkspacePaths(env *envfile.File) workspace.Paths {
+	return workspace.Paths{Workspace: env.Reveal(workspaceKey), ConfigDir: env.Reveal(configDirKey), DataDir: env.Reveal(dataDirKey)}
 }
 
 type identitySettings struct {

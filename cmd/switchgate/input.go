@@ -16,9 +16,12 @@ type inputFlags struct {
 }
 
 func (f *inputFlags) register(command *cobra.Command) {
-	flags := command.Flags()
-	flags.StringVar(&f.envFile, "env-file", "", "the private env `file` (default $SWITCHYARD_ENV_FILE, else ./.env)")
-	flags.StringArrayVarP(&f.composeFiles, "file", "f", nil, "a Compose `file`; may be repeated (default: found beside the env file)")
+	f.registerEnvFile(command)
+	command.Flags().StringArrayVarP(&f.composeFiles, "file", "f", nil, "a Compose `file`; may be repeated (default: found beside the env file)")
+}
+
+func (f *inputFlags) registerEnvFile(command *cobra.Command) {
+	command.Flags().StringVar(&f.envFile, "env-file", "", "the private env `file` (default $SWITCHYARD_ENV_FILE, else ./.env)")
 }
 
 // input leaves Installing for the installers to set.

@@ -17,6 +17,14 @@ import (
 	"switchgate/internal/rule"
 )
 
+// YAMLKey spells a name as a mapping key, in quotes if YAML would take it for a number or the like.
+func YAMLKey(name string) string {
+	if (&yaml.Node{Kind: yaml.ScalarNode, Value: name}).ShortTag() == "!!str" {
+		return name
+	}
+	return strconv.Quote(name)
+}
+
 // parseYAML returns the root of each document in a file.
 func (l *loader) parseYAML(path string, data []byte) []*yaml.Node {
 	var roots []*yaml.Node

@@ -1,0 +1,81 @@
+// Package scaffold writes a stack's starting configuration. It overwrites nothing.
+package scaffold
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"switchgate/internal/compose"
+	"switchgate/internal/finding"
+	"switchgate/internal/git"
+	"switchgate/internal/inputfile"
+	"switchgate/internal/policy"
+	"switchgate/internal/rule"
+	"switchgate/preflight"
+)
+
+// Result is what Init found and did.
+type Result struct {
+	Created   []string // absolute paths
+	Generated []string // the keys that got a fresh secret
+	Published []preflight.Published
+	Exposed   []policy.Binding // the ports that had no decision, and so are open to everyone today
+	Findings  finding.List
+}
+
+// Init writes a private env file from the example, if there is none, and then a switchgate.yaml
+// that admits sources to each port that has no decision yet. With no sources it closes them.
+func Init(ctx context.Context, input preflight.Input, sources []string) (Result, error) {
+	var result Result
+	dir, envPath, err := input.Locate()
+	if err != nil {
+		return result, err
+	}
+	if err := result.writeEnv(envPath); err != nil {
+		return result, err
+	}
+	deployment, findings := preflight.Load(ctx, input)
+	if deployment == nil || !deployment.HasModel() {
+		return result, finding.Refusal(findings)
+	}
+	result.Published = deployment.Published
+	for _, f := range findings {
+		if slices.Contains([]*rule.Rule{rule.HostNetwork, rule.UngatedDriver, rule.PartlyProtected, rule.PortNotFixed}, rule.Named(f.Rule)) {
+			f.Severity = finding.Warning // exposure that no allow list can close
+			result.Findings = append(result.Findings, f)
+		}
+	}
+
+	path := filepath.Join(filepath.Dir(envPath), compose.OverlayName)
+	if i := slices.IndexFunc(deployment.Model.Project.ComposeFiles, func(file string) bool { return filepath.Base(file) == compose.OverlayName }); i >= 0 {
+		if len(sources) == 0 && len(deployment.Undecided) == 0 {
+			return result, nil
+		}
+		existing, _ := filepath.Rel(dir, deployment.Model.Project.ComposeFiles[i]) // both are absolute
+		return result, finding.Refuse("exists", git.Printable(existing)+" exists, and init overwrites nothing",
+			"Edit it, as `switchgate production-config-check` suggests, or move it away and run init again.")
+	}
+	result.Exposed = deployment.Undecided
+	return result, result.create(path, overlay(deployment.Undecided, sources), 0o644)
+}
+
+// create writes a new file for the invoking user. It fails if anything has that name, even a broken link.
+func (r *Result) create(path string, data []byte, mode fs.FileMode) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if user := inputfile.Invoker(); err == nil && user.UID != os.Geteuid() {
+		err = file.Chown(user.UID, user.GID)
+	}
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	r.Created = append(r.Created, path)
+	return nil
+}
