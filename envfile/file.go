@@ -1,7 +1,12 @@
 // Package envfile reads env files exactly as Compose does, and keeps their values out of all output.
 package envfile
 
-import "switchgate/internal/rule"
+import (
+	"fmt"
+	"io"
+
+	"switchgate/internal/rule"
+)
 
 // File is a parsed env file.
 type File struct {
@@ -17,6 +22,9 @@ type entry struct {
 	value Secret
 	line  int
 }
+
+// Format prints only the path for every verb, since even a key can be a piece of a secret.
+func (f *File) Format(state fmt.State, _ rune) { _, _ = io.WriteString(state, f.Path) }
 
 // Keys returns each key once, in the order of the file.
 func (f *File) Keys() []string { return f.keys }

@@ -63,10 +63,7 @@ func Load(ctx context.Context, input Input) (*Deployment, finding.List) {
 		return nil, finding.Of(err)
 	}
 	c := check{Deployment: &Deployment{user: inputfile.Invoker(), waived: map[waiver]bool{}}}
-	c.Env, c.Findings = envfile.Private{
-		Path: path, Optional: input.EnvFile == "", User: c.user,
-		Scope: envfile.Scope{After: compose.ShellVariables(c.user.Home, filepath.Dir(path)).Resolve},
-	}.Open()
+	c.Env, c.Findings = OpenEnv(path, input.EnvFile == "")
 	if c.Env == nil {
 		return nil, c.Findings
 	}

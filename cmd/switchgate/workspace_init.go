@@ -7,10 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"switchgate/envfile"
 	"switchgate/internal/finding"
 	"switchgate/internal/git"
-	"switchgate/internal/inputfile"
 	"switchgate/internal/report"
 	"switchgate/internal/workspace"
 	"switchgate/preflight"
@@ -53,7 +51,7 @@ func initWorkspace(ctx context.Context, input preflight.Input, dryRun bool) ([]s
 		return nil, err
 	}
 	// In development the file's mode and owner do not matter, so only one that cannot be read is refused.
-	env, findings := envfile.Private{Path: path, Optional: input.EnvFile == "", User: inputfile.Invoker()}.Open()
+	env, findings := preflight.OpenEnv(path, input.EnvFile == "")
 	if env == nil {
 		return nil, finding.Refusal(findings)
 	}

@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"bytes"
 	"strconv"
 	"strings"
 
@@ -30,14 +31,28 @@ func (l *loader) overLimit(place rule.Place, what string) {
 }
 
 // spend counts input towards the limits, and reports whether it is still within them.
-func (l *loader) spend(place rule.Place, bytes, values int) bool {
+func (l *loader) spend(place rule.Place, size, values int) bool {
 	l.values += values
-	if !l.budget.Spend(bytes) {
+	if !l.budget.Spend(size) {
 		l.overLimit(place, "16 MiB of Compose files, with aliases, variables and env_file expanded")
 	} else if l.values > maxValues {
 		l.overLimit(place, "250,000 YAML values, with aliases expanded")
 	}
 	return !l.overrun
+}
+
+// tooDense spots a file with far too many values before the YAML parser spends 500 bytes on each.
+// Every value needs one of these marks, and few need more than two.
+func tooDense(data []byte) bool {
+	marks := 0
+	for line := range bytes.Lines(data) {
+		if line = bytes.TrimLeft(line, " "); !bytes.HasPrefix(line, []byte("#")) {
+			for _, mark := range []string{",", "[", "{", "- ", "-\n", "? ", ": ", ":\n"} {
+				marks += bytes.Count(line, []byte(mark))
+			}
+		}
+	}
+	return marks > 2*maxValues
 }
 
 // countPorts counts before compose-go turns each port of a range into an entry of its own.

@@ -65,6 +65,9 @@ func (l *loader) read(o origin, limit int) ([]byte, bool) {
 
 func (l *loader) open(o origin) *source {
 	data, _ := l.read(o, MaxBytes)
+	if len(data) > maxValues && tooDense(data) && !l.spend(rule.Place{File: o.path}, 0, maxValues+1) {
+		data = nil
+	}
 	return &source{path: o.path, data: data, yaml: l.parseYAML(o.path, data)}
 }
 
