@@ -28,8 +28,12 @@ install: build
 test: build sudo-password
 	$(GO) test $(AS_ROOT) -count=1 -timeout=30m -parallel=$(PARALLEL) $(TESTFLAGS) $(PACKAGES)
 
+# Narrow it: make bench BENCH=InstallWebGate PACKAGES=./e2e/
+BENCH ?= .
+WITH_BENCHMARKS = $(shell $(GO) list -f '{{.Dir}}' $(PACKAGES) | while read -r dir; do \
+	grep -qs '^func Benchmark' "$$dir"/*_test.go && echo "$$dir"; done)
 bench: build sudo-password
-	$(GO) test $(AS_ROOT) -p=1 -timeout=60m -run='^$$' -bench=. $(TESTFLAGS) ./e2e/...
+	$(GO) test $(AS_ROOT) -p=1 -timeout=60m -run='^$$' -bench='$(BENCH)' $(TESTFLAGS) $(WITH_BENCHMARKS)
 
 soak: ROOT_ENV += SWITCHGATE_SOAK=200
 soak: build sudo-password
