@@ -2,6 +2,7 @@ package installer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,6 +66,9 @@ func (p *plan) summary() []string {
 // plan observes the host, and changes nothing.
 func (s *stack) plan(ctx context.Context, t target) (*plan, error) {
 	p := &plan{objects: t.objects, inUse: s.state.InUse, leases: s.state.UFW, found: s.state.Found}
+	if same(t.ledger, s.state.Ledger) && slices.ContainsFunc(t.objects, func(object []byte) bool { return !s.store.Has(object) }) {
+		p.add("store the damaged records of the generation again", func(context.Context) error { return nil }) // begin does it
+	}
 	containers := &plan{found: p.found}
 	if t.deploy {
 		if err := s.planContainers(ctx, containers, t); err != nil {
@@ -132,7 +136,7 @@ func (s *stack) converge(ctx context.Context, t target) error {
 		}
 	}
 	if err != nil {
-		return s.abandon(context.WithoutCancel(ctx), stored, err)
+		return s.abandon(ctx, stored, err)
 	}
 	s.result.Changed, s.result.Generation = true, t.ledger.Current
 	s.announceDeadline()
@@ -179,8 +183,8 @@ func (s *stack) lease(rules []ufw.Rule) (grew bool) {
 func (s *session) run(ctx context.Context, p *plan) error {
 	s.readAhead = nil
 	for _, step := range p.steps {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
+		if err := cmp.Or(context.Cause(ctx), faultPoint()); err != nil {
+			return err
 		}
 		for line := range strings.Lines(step.says) {
 			s.Progress(strings.TrimSpace(line))
@@ -200,7 +204,7 @@ func (s *stack) commit(ctx context.Context, p *plan, t target) error {
 	next := s.state
 	next.Ledger, next.Pending, next.InUse, next.UFW = t.ledger, nil, p.inUse, p.leases
 	next.Deploying = next.Deploying && !t.deploy
-	if err := s.setDeadline(ctx, &next, p); err != nil {
+	if err := cmp.Or(s.setDeadline(ctx, &next, p), faultPoint()); err != nil {
 		return err
 	}
 	if err := s.store.Save(next); err != nil {
@@ -221,14 +225,14 @@ func (s *stack) commit(ctx context.Context, p *plan, t target) error {
 
 // abandon undoes a run that failed with cause.
 func (s *stack) abandon(ctx context.Context, before state.State, cause error) error {
-	if errors.Is(cause, context.Canceled) {
+	if ctx.Err() != nil {
 		cause = finding.Refuse("interrupted", "the run was interrupted", "Run the command again.")
 	}
 	s.result.Access = []string{}
 	journal, err := s.store.Load()
 	if s.state = journal; err == nil && (journal.Pending != nil || journal.Current == 0) {
 		s.Progress("undoing the change")
-		err = s.settle(ctx)
+		err = s.settle(context.WithoutCancel(ctx))
 	}
 	switch s.result.Generation = s.state.Current; {
 	case err != nil:

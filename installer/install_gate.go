@@ -2,6 +2,7 @@ package installer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -46,7 +47,9 @@ func (s *session) load(ctx context.Context, input preflight.Input) (*preflight.D
 
 func (s *stack) installGate(ctx context.Context, deployment *preflight.Deployment) error {
 	// A damaged policy is replaced here, and a damaged release by install-systemd.
-	t, _ := s.current()
+	t := target{ledger: s.state.Ledger}
+	t.policy, _ = s.store.Policy(s.state.Active())
+	t.release, _ = release.Load(s.store, s.state.Active().Release)
 	previous, before := t.policy, t.policy.Gate().Covering(s.state.InUse)
 	active := s.state.Active()
 	if s.state.Current == 0 && !s.damaged {
@@ -67,20 +70,24 @@ func (s *stack) installGate(ctx context.Context, deployment *preflight.Deploymen
 	}
 	s.report(nftablesServiceFindings()...)
 	s.result.Access = append(s.result.Access, policy.Changes(before, t.policy.Gate().Covering(s.state.InUse))...)
-	if encoded := state.Encode(t.policy); state.DigestOf(encoded) != active.Policy {
+	encoded := state.Encode(t.policy)
+	if t.objects = [][]byte{encoded}; state.DigestOf(encoded) != active.Policy {
 		inputs := inputsOf(deployment)
 		generation := s.newGeneration(active, inputs)
 		generation.Policy, generation.Open, generation.Changes = state.DigestOf(encoded), true, s.result.Access
-		t.ledger, t.objects = t.ledger.Append(generation), [][]byte{encoded, state.Encode(inputs)}
-	} else if !same(previous, t.policy) {
-		if err := s.store.Put(encoded); err != nil {
+		t.ledger, t.objects = t.ledger.Append(generation), append(t.objects, state.Encode(inputs))
+	}
+	if s.damaged && !s.DryRun {
+		// There is nothing to go back to, and undoing a first install would take the gate from a running stack.
+		s.state.Ledger, s.state.Pending = t.ledger, &state.Pending{}
+		if err := errors.Join(s.store.Put(t.objects[0]), s.store.Put(t.objects[1])); err != nil {
 			return err
 		}
 	}
 	if err := s.converge(ctx, t); err != nil {
 		return err
 	}
-	if s.result.Changed && (t.release == nil || !same(t.release.Uses, t.policy.Gate().Closed())) {
+	if s.result.Changed && !s.DryRun && (t.release == nil || !same(t.release.Uses, t.policy.Gate().Closed())) {
 		s.note("Next, run: sudo install-systemd")
 	}
 	return nil

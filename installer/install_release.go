@@ -104,8 +104,10 @@ func (s *stack) releaseTarget(ctx context.Context, deployment *preflight.Deploym
 		return t, err
 	}
 	encoded, inputs := state.Encode(t.release), inputsOf(deployment)
-	t.objects = [][]byte{model, encoded, state.Encode(inputs)}
-	t.ledger = s.record(t.release, state.DigestOf(encoded), inputs)
+	t.objects, t.ledger = [][]byte{model, encoded}, s.record(t.release, state.DigestOf(encoded), inputs)
+	if fingerprint := state.Encode(inputs); t.ledger.Active().Inputs == state.DigestOf(fingerprint) {
+		t.objects = append(t.objects, fingerprint)
+	}
 	return t, nil
 }
 

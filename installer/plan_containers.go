@@ -134,10 +134,7 @@ func (s *stack) undoDirs(context.Context) error {
 
 // planWithdrawal goes back to having no release.
 func (s *stack) planWithdrawal(p *plan, t target) error {
-	unit := templates.StackUnit(s.name)
-	p.add("stop "+unit, func(ctx context.Context) error { return s.systemd.Stop(ctx, unit) })
-	s.planFileRemoval(p, templates.StackFiles(s.name)...)
-	p.add("", s.systemd.Reload)
+	s.planUnitRemoval(p, t)
 	if t.uninstall {
 		p.add("stop the containers, and remove those that switchgate made; volumes and bind mounts stay", s.host().TakeDown)
 		return nil
@@ -156,4 +153,13 @@ func (s *stack) planWithdrawal(p *plan, t target) error {
 		p.add("", s.undoDirs)
 	}
 	return nil
+}
+
+func (s *stack) planUnitRemoval(p *plan, t target) {
+	unit, files := templates.StackUnit(s.name), templates.StackFiles(s.name)
+	if t.recovering || slices.ContainsFunc(files, exists) {
+		p.add("stop "+unit, func(ctx context.Context) error { return s.systemd.Stop(ctx, unit) })
+		s.planFileRemoval(p, files...)
+		p.add("", s.systemd.Reload)
+	}
 }

@@ -32,7 +32,7 @@ func (s *stack) setDeadline(ctx context.Context, next *state.State, p *plan) err
 	}
 	provisional.SetDeadline(s.ConfirmWithin)
 	provisional.Timer = fmt.Sprintf("switchgate-revert-%s-%d.timer", s.name, time.Now().UnixMilli())
-	return s.systemd.StartTimer(ctx, provisional.Timer, templates.RecoverUnit, s.ConfirmWithin)
+	return s.systemd.StartTimer(ctx, provisional.Timer, "switchgate: revert an unconfirmed change", s.ConfirmWithin, templates.Program, "unit", "recover")
 }
 
 // stopOutdatedTimer is only tidiness: a timer that fires with nothing expired does nothing.

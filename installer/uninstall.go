@@ -66,6 +66,8 @@ func (s *stack) planRemoval(ctx context.Context, p *plan, t target) error {
 			}
 			return nil
 		})
+	} else if t.uninstall {
+		s.planUnitRemoval(p, t)
 	}
 	// From here on, recovery finishes the removal instead of undoing it.
 	p.add("", func(ctx context.Context) error {

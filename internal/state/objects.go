@@ -44,14 +44,19 @@ func (s Store) Path(digest Digest) string {
 
 // Put stores an object, or repairs it.
 func (s Store) Put(data []byte) error {
-	path := s.Path(DigestOf(data))
-	if stored, _ := os.ReadFile(path); bytes.Equal(stored, data) {
+	if s.Has(data) {
 		return nil
 	}
 	if err := safefile.MakeDirs(s.objectsDir(), 0o700); err != nil {
 		return err
 	}
-	return safefile.Write(path, data, 0o600)
+	return safefile.Write(s.Path(DigestOf(data)), data, 0o600)
+}
+
+// Has reports whether an object is stored whole.
+func (s Store) Has(data []byte) bool {
+	stored, _ := os.ReadFile(s.Path(DigestOf(data)))
+	return bytes.Equal(stored, data)
 }
 
 // Read returns an object's verified bytes.

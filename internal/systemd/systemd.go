@@ -4,6 +4,7 @@ package systemd
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
@@ -127,29 +128,43 @@ func (m *Manager) ReloadLater(ctx context.Context) error {
 		return err
 	}
 	return m.transient(ctx, fmt.Sprintf("switchgate-reload-%d.service", time.Now().UnixMilli()),
-		dbus.PropDescription("Load switchgate's units"), dbus.PropExecStart([]string{systemctl, "daemon-reload"}, true))
+		service("switchgate: load changed units", systemctl, "daemon-reload"))
 }
 
-// StartTimer has a timer start unit once, after delay. The timer outlives this process, but not a reboot.
-func (m *Manager) StartTimer(ctx context.Context, timer, unit string, delay time.Duration) error {
-	type trigger struct {
+// StartTimer has a timer run command after delay, until it succeeds. The timer outlives this process, but not a reboot.
+func (m *Manager) StartTimer(ctx context.Context, timer, description string, delay time.Duration, command ...string) error {
+	type elapsed struct {
 		Base         string
 		Microseconds uint64
 	}
-	return m.transient(ctx, timer,
-		dbus.PropDescription("Revert an unconfirmed switchgate change"),
-		dbus.Property{Name: "TimersMonotonic", Value: godbus.MakeVariant([]trigger{{"OnActiveUSec", uint64(delay.Microseconds())}})},
-		dbus.Property{Name: "AccuracyUSec", Value: godbus.MakeVariant(uint64(1000))},
-		dbus.Property{Name: "RemainAfterElapse", Value: godbus.MakeVariant(false)},
-		dbus.Property{Name: "Unit", Value: godbus.MakeVariant(unit)})
+	type date struct{ Base, When string }
+	// A daemon-reload starts OnActiveSec afresh, and setting the clock moves OnCalendar. One of the two is on time.
+	when := time.Now().Add(delay + time.Second).UTC().Format(time.DateTime + " UTC")
+	return m.transient(ctx, timer, []dbus.Property{
+		dbus.PropDescription(description),
+		property("TimersMonotonic", []elapsed{{"OnActiveSec", uint64(delay.Microseconds())}}),
+		property("TimersCalendar", []date{{"OnCalendar", when}}),
+		property("AccuracyUSec", uint64(1000)),
+		property("RemainAfterElapse", false),
+	}, dbus.PropertyCollection{
+		Name:       strings.TrimSuffix(timer, ".timer") + ".service",
+		Properties: append(service(description, command...), property("Restart", "on-failure"), property("RestartUSec", uint64(10*time.Second/time.Microsecond))),
+	})
 }
 
-func (m *Manager) transient(ctx context.Context, unit string, properties ...dbus.Property) error {
+func property[T any](name string, value T) dbus.Property {
+	return dbus.Property{Name: name, Value: godbus.MakeVariant(value)}
+}
+
+func service(description string, command ...string) []dbus.Property {
+	return []dbus.Property{dbus.PropDescription(description), dbus.PropExecStart(command, false), property("CollectMode", "inactive-or-failed")}
+}
+
+func (m *Manager) transient(ctx context.Context, unit string, properties []dbus.Property, with ...dbus.PropertyCollection) error {
 	if err := m.Connect(); err != nil {
 		return err
 	}
-	properties = append(properties, dbus.Property{Name: "CollectMode", Value: godbus.MakeVariant("inactive-or-failed")})
-	if _, err := m.conn.StartTransientUnitContext(ctx, unit, "replace", properties, nil); err != nil {
+	if _, err := m.conn.StartTransientUnitAux(ctx, unit, "replace", properties, with, nil); err != nil {
 		return fmt.Errorf("start %s: %w", unit, err)
 	}
 	return nil
