@@ -142,7 +142,8 @@ func (k *compiler) compileRun(service types.ServiceConfig, run []decided) {
 	case closing != nil && len(port.Allow) > 0:
 		k.Add(rule.AllowPort, k.allowPlace(service.Name, *closing),
 			fmt.Sprintf("port %s of %s is closed with `none`, and also opened to some peers", ports, service.Name), "Keep one decision for the port: split the range, or remove an entry.")
-	case len(port.Allow) > 0:
+	case len(port.Allow) > 0 || closing != nil && !first.address.IsLoopback():
+		// A closed port's service is pinned too, so that opening it later takes the gate alone.
 		_, outer := k.ownBridges(service)
 		k.needAddress(service, outer)
 	case first.entries == nil && !first.web && !first.address.IsLoopback():
