@@ -43,7 +43,7 @@ func (r *Release) Configs(store state.Store, gate policy.Gate) ([]Config, error)
 		switch dir := configDir(store, service.Name); {
 		case service.Front != nil:
 			config.path = filepath.Join(dir, nginxFile)
-			config.content, err = service.Front.Render(peersOf(service.Name, gate))
+			config.content, err = service.Front.Render(PeersOf(service.Name, gate))
 		case service.EgressProxy != nil:
 			config.path = filepath.Join(dir, squidFile)
 			config.content, err = service.EgressProxy.Render()
@@ -58,7 +58,8 @@ func (r *Release) Configs(store state.Store, gate policy.Gate) ([]Config, error)
 	return configs, nil
 }
 
-func peersOf(service string, gate policy.Gate) []netip.Prefix {
+// PeersOf lists the sources that a front admits.
+func PeersOf(service string, gate policy.Gate) []netip.Prefix {
 	var peers []netip.Prefix
 	for _, port := range gate.Ports {
 		if port.Service == service && port.Protocol == policy.TCP {
