@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -202,6 +203,21 @@ func TestTimeLimitCannotBeRaisedByARequest(t *testing.T) {
 	got := v.post(v.Worktree, "5m", "make", "hang", "NOTES="+v.notes)
 	if got.Status != 422 || !strings.Contains(got.Error, "time limit of 2s") || exists(v.sleeper()) {
 		t.Errorf("got %+v, or the sleeper is still there", got)
+	}
+}
+
+func TestAClientThatLeavesEndsItsRequest(t *testing.T) {
+	v := startVerifier(t)
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	body := fmt.Sprintf(`{"command": ["make", "hang", "NOTES=%s"], "workdir": %q}`, v.notes, v.Worktree)
+	request, err := http.NewRequestWithContext(ctx, "POST", v.url, strings.NewReader(body))
+	agenttest.Must(t, err)
+	go func() { _, _ = http.DefaultClient.Do(request) }()
+	sleeper, began := v.sleeper(), time.Now()
+	leave()
+	if got := v.make("test"); got.Status != 200 || exists(sleeper) || time.Since(began) > 45*time.Second {
+		t.Errorf("the next request got %+v, or the sleeper ran on", got)
 	}
 }
 

@@ -37,7 +37,7 @@ func Push(ctx context.Context, worktree *workspace.Worktree, to Destination, env
 		return "", finding.Refuse("push", "the worktree is on no branch", "Run `git switch --create NAME` in it.")
 	}
 
-	repository.Env = append(repository.Env, "GIT_ALLOW_PROTOCOL=https")
+	repository.Env = append(repository.Env, "GIT_ALLOW_PROTOCOL=https", "GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=120")
 	if to.CAFile != "" {
 		repository.Env = append(repository.Env, "GIT_SSL_CAINFO="+to.CAFile)
 	}

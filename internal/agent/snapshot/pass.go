@@ -94,7 +94,7 @@ func (b *batch) add(ctx context.Context, path string) error {
 	if err != nil {
 		return unusable(path, err)
 	}
-	defer unix.Close(in) //nolint:errcheck // only read
+	defer unix.Close(in)
 	var stat unix.Stat_t
 	if err := unix.Fstat(in, &stat); err != nil {
 		return unusable(path, err)
@@ -113,7 +113,7 @@ func (b *batch) add(ctx context.Context, path string) error {
 		if out, err = openBelow(b.target, path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, mode&0o777); err != nil {
 			return unusable(path, err)
 		}
-		defer unix.Close(out) //nolint:errcheck // a local scratch file reports its errors on write
+		defer unix.Close(out)
 	}
 	for left := stat.Size; left > 0; {
 		if len(b.buffer) >= bufferSize/2 {
