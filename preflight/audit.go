@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"slices"
 
 	"switchgate/internal/compose"
 	"switchgate/internal/finding"
@@ -48,7 +49,7 @@ func (d *Deployment) Audit(ctx context.Context) finding.List {
 	a.Findings = d.settle(a.Findings)
 	waivers := check{Deployment: d}
 	waivers.checkWaivers()
-	findings := append(a.Findings, d.settle(waivers.Findings)...) //nolint:gocritic // a ends here
+	findings := slices.Concat(a.Findings, d.settle(waivers.Findings))
 	Sort(findings)
 	return findings
 }

@@ -67,6 +67,7 @@ func FuzzSecretStaysHidden(f *testing.F) {
 		f.Add("", "", "services: {web: {"+attributes+"}}")
 	}
 	f.Add("A=\"", "\"x\nB=${", "name: $S_TOKEN")
+	f.Add("", "", "name: $S_TOKEN")
 	f.Add("\uFEFF", "$x #\r", "include: [$S_TOKEN]")
 	f.Add("", "\nCOMPOSE_PROJECT_NAME=$S_TOKEN\nCOMPOSE_FILE=$S_TOKEN", "networks: {default: {name: $S_TOKEN, driver: $S_TOKEN}}")
 	f.Add("", "", "networks: {default: {ipam: {config: [{subnet: $S_TOKEN}]}, driver_opts: {com.docker.network.bridge.name: $S_TOKEN}}}")

@@ -25,7 +25,12 @@ type compiler struct {
 
 func (c *check) compilePolicy() {
 	k := compiler{check: c, bridges: map[string]*bridge{}}
-	k.Policy.Stack = c.Model.Project.Name
+	if name := c.Model.Project.Name; c.secrets().find(name) < 0 {
+		k.Policy.Stack = name
+	} else {
+		c.Add(rule.StackName, rule.Place{File: c.Model.Project.ComposeFiles[0]},
+			"the project name holds a secret, and would show it in units and rules", "Choose another name.")
+	}
 	k.readBridges()
 	for name, service := range c.Model.Services() {
 		k.checkName("service", name, c.Model.Place(name))

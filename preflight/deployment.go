@@ -45,7 +45,7 @@ type Deployment struct {
 	user     inputfile.User
 	gate     gate
 	waived   map[waiver]bool
-	scrubber *scrubber
+	scrubber scrubber
 }
 
 // check is one pass over a deployment.

@@ -16,7 +16,7 @@ const (
 	modelPort        = 11435
 	webContainerPort = 80
 
-	hopTokenKey  = "SWITCHYARD_REVERSE_PROXY_TOKEN" //nolint:gosec // a key's name
+	hopTokenKey  = "SWITCHYARD_REVERSE_PROXY_TOKEN"
 	proxyAuthKey = "SWITCHYARD_REVERSE_PROXY_AUTH"
 	trustedKey   = "SWITCHYARD_WEB_TRUSTED_PROXY_CIDR"
 	endpointKey  = "OLLAMA_BASE_URL"

@@ -32,6 +32,8 @@ var inputBreaches = []breach{
 	{"compose-file", "plain", overlay("include: [https://example.com/compose.yaml]"), "remote"},
 	{"compose-file", "plain", overlay("services: {a: {extends: b}, b: {extends: a}}"), "cycle"},
 	{"compose-syntax", "plain", overlay("services:\n\tweb: {}"), "tab"},
+	{"compose-syntax", "plain", overlay("name:\u00a0app\nservices: {}"), "no-break space"},
+	{"compose-syntax", "plain", overlay("```yaml\nservices: {}\n```"), "Markdown"},
 	{"compose-syntax", "plain", service("web", "command: *@SECRET@"), "anchor"},
 	{"compose-syntax", "plain", service("web", "command: '${@SECRET@'"), "${"},
 	{"compose-syntax", "plain", overlay("services: {}\nservices: {}"), "already set on line 1"},

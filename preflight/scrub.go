@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"slices"
 	"strings"
 
 	"switchgate/envfile"
@@ -8,28 +9,32 @@ import (
 	"switchgate/internal/secret"
 )
 
-// scrubWindow is how much of a secret's start is enough to know it by. A shorter secret
-// may be an ordinary word, and blanking that in a message would give it away.
-const scrubWindow = 12
+const (
+	// minScrubbed is the length below which a secret may be an ordinary word. Blanking that in a message would give it away.
+	minScrubbed = 12
+	// telltale is how much of a longer secret's start is enough to know it by.
+	telltale = 20
+)
 
-// scrubber is the last line of defence. No rule prints a value, but a secret
-// that was interpolated into a path or a name would show with it.
-type scrubber struct{ starts map[string]bool }
+// scrubber is the last line of defence. No rule prints a value, but a secret that was interpolated
+// into a path or a name would show with it. It holds each telltale by its start in lower case.
+type scrubber map[string][]string
 
-func (d *Deployment) secrets() *scrubber {
+func (d *Deployment) secrets() scrubber {
 	if d.scrubber != nil {
 		return d.scrubber
 	}
-	s := &scrubber{starts: map[string]bool{}}
-	d.scrubber = s
+	d.scrubber = scrubber{}
 	for _, file := range append([]*envfile.File{d.Env}, d.Model.EnvFiles...) {
 		for _, key := range file.Keys() {
-			if value, _ := secretIn(key, file.Reveal(key)); len(value) >= scrubWindow && !secret.IsPlaceholder(value) && !secret.IsWeak(value) {
-				s.starts[strings.ToLower(value[:scrubWindow])] = true
+			value, _ := secretIn(key, file.Reveal(key))
+			if len(value) >= minScrubbed && !secret.IsPlaceholder(value) && !secret.IsWeak(value) {
+				start := strings.ToLower(value[:minScrubbed])
+				d.scrubber[start] = append(d.scrubber[start], value[:min(len(value), telltale)])
 			}
 		}
 	}
-	return s
+	return d.scrubber
 }
 
 func (d *Deployment) scrub(f finding.Finding) finding.Finding {
@@ -39,13 +44,25 @@ func (d *Deployment) scrub(f finding.Finding) finding.Finding {
 	return f
 }
 
-// clean blanks from the start of a secret to the end of the word, which also covers one that was cut short or escaped.
-func (s *scrubber) clean(text string) string {
-	for i := 0; i+scrubWindow <= len(text) && len(s.starts) > 0; i++ {
-		if s.starts[strings.ToLower(text[i:i+scrubWindow])] {
-			_, rest, _ := strings.Cut(text[i+scrubWindow:], " ")
-			return strings.TrimSpace(text[:i] + "*** " + s.clean(rest))
+// find returns where the first secret starts in text, or -1. One that an ellipsis cuts short counts too.
+func (s scrubber) find(text string) int {
+	for i := 0; i+minScrubbed <= len(text) && len(s) > 0; i++ {
+		if slices.ContainsFunc(s[strings.ToLower(text[i:i+minScrubbed])], func(known string) bool {
+			seen := text[i:min(len(text), i+len(known)+len("..."))]
+			return strings.EqualFold(seen[:min(len(seen), len(known))], known) || strings.Contains(seen, "...")
+		}) {
+			return i
 		}
 	}
-	return text
+	return -1
+}
+
+// clean blanks from the start of each secret to the end of its word.
+func (s scrubber) clean(text string) string {
+	i := s.find(text)
+	if i < 0 {
+		return text
+	}
+	_, rest, _ := strings.Cut(text[i+minScrubbed:], " ")
+	return strings.TrimSpace(text[:i] + "*** " + s.clean(rest))
 }

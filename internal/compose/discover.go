@@ -40,7 +40,7 @@ func (l *loader) discover() []origin {
 			files = append(files, origin{absolute(dir, path), l.Env.Place(consts.ComposeFilePath), "a file in COMPOSE_FILE"})
 		}
 	} else if base := l.firstOf(dir, cli.DefaultFileNames); base != nil {
-		files = append(base, l.firstOf(dir, cli.DefaultOverrideFileNames)...)
+		files = slices.Concat(base, l.firstOf(dir, cli.DefaultOverrideFileNames))
 	} else {
 		l.fail(rule.ComposeFile, rule.Place{File: filepath.Join(dir, cli.DefaultFileNames[0])},
 			"there is no Compose file in "+git.Printable(dir), "Run the command in the stack's directory, or name the files with --env-file and -f.")

@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
 	"switchgate/envfile"
-	"switchgate/internal/inputfile"
 	"switchgate/internal/rule"
 )
 
@@ -38,44 +35,6 @@ func (l *loader) parseYAML(path string, data []byte) []*yaml.Node {
 		}
 		roots = append(roots, document.Content...)
 	}
-}
-
-// reportBadYAML takes only the line and the kind of mistake from the error, whose text can quote the file.
-func (l *loader) reportBadYAML(path string, data []byte, err error) {
-	place := rule.Place{File: path}
-	if cause, line, fix := inputfile.Unreadable(data); cause != "" && !inputfile.IsUTF16(data) {
-		place.Line = line
-		l.fail(rule.Encoding, place, "the Compose file "+cause, fix)
-		return
-	}
-	for line := range bytes.Lines(data) {
-		if place.Line++; !utf8.Valid(line) && !inputfile.IsUTF16(data) {
-			l.fail(rule.Encoding, place, "the Compose file is not UTF-8", "Save it as UTF-8.")
-			return
-		}
-	}
-	place.Line = 0
-	for _, match := range regexp.MustCompile(`line (\d+)`).FindAllStringSubmatch(err.Error(), -1) {
-		if place.Line == 0 || !strings.Contains(err.Error(), "quoted scalar") && !strings.Contains(err.Error(), "simple key") {
-			place.Line, _ = strconv.Atoi(match[1])
-		}
-	}
-	cause, fix := "its indentation, brackets or quotes do not match", "Correct this line or the one before it. Quote a value that holds : or #."
-	for _, known := range []struct{ sign, cause, fix string }{
-		{"tab character", "a tab is used for indentation", "Indent with spaces."},
-		{"cannot start any token", "a line or value starts with a tab or with one of @ ` %", "Indent with spaces, and quote such a value."},
-		{"unknown anchor", "an alias (*name) has no anchor (&name) above it", "Define the anchor first, or quote a value that starts with *."},
-		{"escape", "a double-quoted value has an unknown \\ escape", "Use single quotes, or double the backslash."},
-		{"quoted scalar", "a quote is never closed", "Close the quote."},
-		{"control characters", "it holds a control character", "Remove the character."},
-		{"max depth", "it is nested deeper than the limit of 100 levels", "Flatten it."},
-	} {
-		if strings.Contains(err.Error(), known.sign) {
-			cause, fix = known.cause, known.fix
-			break
-		}
-	}
-	l.fail(rule.ComposeSyntax, place, "the Compose file is not valid YAML: "+cause, fix)
 }
 
 // converter turns the documents of one file into nodes.

@@ -45,14 +45,14 @@ func (r *Result) writeEnv(path string) error {
 
 	fresh := freshSecrets{byKey: map[string]string{}, byOldValue: map[string][]string{}}
 	for _, key := range example.Keys() {
-		if value := example.Reveal(key); !needsSecret(key, value) {
-			continue
-		} else if slices.ContainsFunc(strings.Split(strings.ToUpper(key), "_"), func(word string) bool { return slices.Contains(notOurs, word) }) {
+		switch value := example.Reveal(key); {
+		case !needsSecret(key, value):
+		case isIssued(key, value):
 			r.Findings = append(r.Findings, finding.Finding{
 				Rule: "fill-in", Severity: finding.Warning, Key: rule.Name(key), File: path, Line: example.Line(key),
 				Message: rule.Name(key) + " cannot be made up, so it is as in the example", Fix: "Fill it in, if the stack needs it.",
 			})
-		} else {
+		default:
 			fresh.byKey[key], fresh.byOldValue[value] = randomSecret(), append(fresh.byOldValue[value], key)
 		}
 	}
@@ -78,9 +78,15 @@ func needsSecret(key, value string) bool {
 	return secret.Is(key, value) && !secret.IsPublic(key)
 }
 
+// isIssued reports whether a random value cannot stand in: the name says so, or the example is a signed JWT.
+func isIssued(key, value string) bool {
+	return strings.HasPrefix(value, "eyJ") ||
+		slices.ContainsFunc(strings.Split(strings.ToUpper(key), "_"), func(word string) bool { return slices.Contains(notOurs, word) })
+}
+
 func randomSecret() string {
 	var bytes [32]byte
-	rand.Read(bytes[:]) //nolint:errcheck // it never fails
+	rand.Read(bytes[:])
 	return hex.EncodeToString(bytes[:])
 }
 

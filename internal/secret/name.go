@@ -32,7 +32,7 @@ var (
 	// openKeys stand before a KEY or TOKEN that is not confidential.
 	openKeys = []string{
 		"PUBLIC", "PUB", "PUBLISHABLE", "ANON", "SITE", "SEARCH", "GPG", "CACHE", "SORT", "PARTITION", "PRIMARY", "FOREIGN",
-		"ROUTING", "OBJECT", "ID", "NAME", "USERNAME", "EMAIL", "GROUP", "GROUPS", "ROLE", "ROLES", "CLAIM", "ATTRIBUTE", "LABEL",
+		"ROUTING", "OBJECT", "ID", "NAME", "USERNAME", "EMAIL", "GROUP", "GROUPS", "CLAIM", "ATTRIBUTE", "LABEL",
 		"HEADER", "FIELD", "PREFIX", "HOT", "META", "PROJECT", "EOS", "BOS", "PAD", "STOP",
 	}
 )

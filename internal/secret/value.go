@@ -79,7 +79,7 @@ func isWellKnown(value string) bool {
 	if len(value) > 64 {
 		return false
 	}
-	if strings.Contains("01234567890", value) {
+	if counting := "01234567890"; strings.Contains(counting, value) {
 		return true
 	}
 	for _, spelling := range []string{value, strings.NewReplacer("@", "a", "0", "o", "$", "s").Replace(value)} {
