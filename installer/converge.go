@@ -121,8 +121,12 @@ func (s *stack) converge(ctx context.Context, t target) error {
 	if err != nil {
 		return err
 	}
-	s.result.Steps = append(s.result.Steps, p.summary()...)
-	if len(p.summary()) == 0 && same(t.ledger, stored.Ledger) && stored.Pending == nil && !(t.deploy && stored.Deploying) {
+	steps := p.summary()
+	if t.ledger.Current != 0 && !same(t.ledger, stored.Ledger) {
+		steps = append(steps, fmt.Sprintf("record generation %d as current", t.ledger.Current))
+	}
+	s.result.Steps = append(s.result.Steps, steps...)
+	if len(steps) == 0 && stored.Pending == nil && !(t.deploy && stored.Deploying) {
 		s.announceDeadline()
 		return nil
 	}

@@ -2,7 +2,6 @@ package installer
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -127,7 +126,6 @@ func (s *stack) record(built *release.Release, digest state.Digest, inputs state
 	if !completes {
 		return s.state.Append(generation)
 	}
-	s.result.Steps = append(s.result.Steps, fmt.Sprintf("complete generation %d", active.Number))
 	active.Release, active.Inputs, active.Open = digest, generation.Inputs, false
 	active.Changes = slices.Concat(active.Changes, generation.Changes)
 	active.Keys = slices.Compact(slices.Sorted(slices.Values(slices.Concat(active.Keys, generation.Keys))))

@@ -10,7 +10,7 @@ import (
 // systemTrees belong to the system all the way down.
 var systemTrees = []string{
 	"/bin", "/boot", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/proc", "/sbin", "/snap", "/sys", "/usr",
-	"/root/.ssh", "/run/docker", "/run/switchgate", "/run/systemd", "/run/user", "/var/spool", "/var/lib/apt",
+	"/run/docker", "/run/switchgate", "/run/systemd", "/run/user", "/var/spool", "/var/lib/apt",
 	"/var/lib/containerd", "/var/lib/docker", "/var/lib/dpkg", "/var/lib/switchgate", "/var/lib/systemd", "/var/lib/tailscale",
 }
 
@@ -24,7 +24,7 @@ var systemDirs = []string{
 func Reserved(path string) bool { return isSystem(path) || isHome(path) }
 
 func isSystem(path string) bool {
-	return slices.Contains(systemDirs, path) || slices.ContainsFunc(systemTrees, func(tree string) bool {
+	return slices.Contains(systemDirs, path) || strings.Contains(path+"/", "/.ssh/") || slices.ContainsFunc(systemTrees, func(tree string) bool {
 		return path == tree || strings.HasPrefix(path, tree+"/")
 	})
 }

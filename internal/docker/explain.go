@@ -14,6 +14,8 @@ var causes = []struct{ theirs, ours string }{
 	{"no space left on device", "the disk is full"},
 	{"read-only file system", "a file system is read-only"},
 	{"unable to find user", "its user is not in the image"},
+	{"nanocpus", "this kernel cannot enforce its `cpus` limit"},
+	{"range of cpus", "its `cpus` limit is more than this host has"},
 	{"pool overlaps", "its subnet overlaps another Docker network"},
 	{"has active endpoints", "a container outside the stack is attached to the network"},
 	{"no chain/target/match", "Docker's own firewall rules are gone; restart Docker"},

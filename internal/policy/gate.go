@@ -155,7 +155,7 @@ func coverBridges(current, inUse []Bridge) []Bridge {
 	return bridges
 }
 
-// coverPorts puts a retired port first when the new policy would open it for another service's sake.
+// coverPorts puts a retired port first when the new policy would open it for another container's sake.
 func coverPorts(current, inUse []GatedPort) []GatedPort {
 	ports := slices.Clone(current)
 	byService := map[string][]int{}
@@ -164,33 +164,49 @@ func coverPorts(current, inUse []GatedPort) []GatedPort {
 	}
 	var before, after []GatedPort
 	for _, old := range inUse {
-		kept, shared := 0, false
+		retired := []Binding{old.Binding}
 		for _, i := range byService[old.Service] {
-			port := &ports[i]
-			if !port.leadsWhere(old.Binding) {
-				continue
-			}
-			shared = true
-			for _, endpoint := range old.Endpoints {
-				port.Endpoints = appendNew(slices.Clip(port.Endpoints), endpoint)
-			}
-			if port.Address == old.Address {
-				kept += int(min(port.Host.Last, old.Host.Last)-max(port.Host.First, old.Host.First)) + 1
+			if port := &ports[i]; port.leadsWhere(old.Binding) {
+				for _, endpoint := range old.Endpoints {
+					port.Endpoints = appendNew(slices.Clip(port.Endpoints), endpoint)
+				}
+				if port.Address == old.Address || !port.Address.IsValid() {
+					retired = withoutPorts(retired, port.Host)
+				}
 			}
 		}
 		old.Retired = true
-		if !shared {
-			before = append(before, old)
-		} else if kept <= int(old.Host.Last-old.Host.First) {
-			after = append(after, old)
+		for _, old.Binding = range retired {
+			if slices.ContainsFunc(current, func(port GatedPort) bool { return port.Overlaps(old.Binding) && !port.leadsWhere(old.Binding) }) {
+				before = append(before, old)
+			} else {
+				after = append(after, old)
+			}
 		}
 	}
 	return slices.Concat(before, ports, after)
 }
 
-// leadsWhere reports whether the bindings share host ports, and map them to the same container ports.
+func withoutPorts(bindings []Binding, ports PortRange) (rest []Binding) {
+	for _, b := range bindings {
+		if b.Host.First < ports.First {
+			below := b
+			below.Host.Last = min(b.Host.Last, ports.First-1)
+			rest = append(rest, below)
+		}
+		if b.Host.Last > ports.Last {
+			first := max(b.Host.First, ports.Last+1)
+			b.Host.First, b.Target = first, b.Target+first-b.Host.First
+			rest = append(rest, b)
+		}
+	}
+	return rest
+}
+
+// leadsWhere reports whether the bindings share host ports, and map them to the same ports of one service.
 func (b Binding) leadsWhere(other Binding) bool {
-	return b.Protocol == other.Protocol && b.Host.Overlaps(other.Host) && b.Target-b.Host.First == other.Target-other.Host.First
+	return b.Service == other.Service && b.Protocol == other.Protocol && b.Host.Overlaps(other.Host) &&
+		b.Target-b.Host.First == other.Target-other.Host.First
 }
 
 // Overlaps reports whether one packet could be meant for both bindings.
