@@ -153,9 +153,9 @@ func TestUnconfirmedChangeReverts(t *testing.T) {
 	s.MustSwitchgate("status")
 
 	mustChange(t, s, "install-web-gate", "--confirm-within", "1h")
-	requireSame(t, "timers", 1, strings.Count(s.Run("systemctl", "list-timers", "--no-legend"), "switchgate-revert"))
+	requireSame(t, "timers", 1, strings.Count(s.Run("systemctl", "list-units", "--no-legend", "switchgate-*.timer"), ".timer"))
 	mustChange(t, s, "confirm")
-	requireSame(t, "timers after confirm", 0, strings.Count(s.Run("systemctl", "list-timers", "--no-legend"), "switchgate-revert"))
+	requireSame(t, "timers after confirm", 0, strings.Count(s.Run("systemctl", "list-units", "--no-legend", "switchgate-*.timer"), ".timer"))
 	s.Reboot()
 	requirePeer(t, s, strangerAddress)
 }
