@@ -22,7 +22,7 @@ func Dial() (*Conn, error) {
 	var err error
 	c.library, err = nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(socket *netlink.Conn) error {
 		c.socket = socket
-		return growBuffers(socket)
+		return errors.Join(growBuffers(socket), growDumps(socket))
 	}))
 	if err != nil {
 		return nil, fmt.Errorf("connect to nftables: %w", err)
@@ -42,10 +42,27 @@ func growBuffers(socket *netlink.Conn) error {
 		return err
 	}
 	controlErr := raw.Control(func(fd uintptr) {
-		err = errors.Join(
-			unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, size),
-			unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, size))
+		for forced, capped := range map[int]int{unix.SO_SNDBUFFORCE: unix.SO_SNDBUF, unix.SO_RCVBUFFORCE: unix.SO_RCVBUF} {
+			// Root in a user namespace, as in an LXC guest, gets only what the host's sysctls allow.
+			if unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, forced, size) != nil {
+				err = errors.Join(err, unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, capped, size))
+			}
+		}
 	})
+	return errors.Join(controlErr, err)
+}
+
+// growDumps reads one answer into a large buffer, as the kernel sizes the parts of a dump by the largest read so far.
+// It walks a set from the start for each part, so small parts make a large set slow to read.
+func growDumps(socket *netlink.Conn) error {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if _, err := socket.Send(message(unix.NFT_MSG_GETGEN, 0)); err != nil {
+		return err
+	}
+	controlErr := raw.Control(func(fd uintptr) { _, err = unix.Read(int(fd), make([]byte, 32<<10)) })
 	return errors.Join(controlErr, err)
 }
 

@@ -144,14 +144,18 @@ func (c *Conn) queueContents(t, kept Table) error {
 	}
 	for _, ch := range t.chains {
 		for _, r := range ch.rules {
-			added := &nftables.Rule{Table: table, Chain: &nftables.Chain{Name: ch.name}, Exprs: r.exprs}
-			if r.comment != "" {
-				added.UserData = userdata.AppendString(nil, userdata.TypeComment, r.comment)
-			}
-			c.library.AddRule(added)
+			c.library.AddRule(r.encode(table, ch.name))
 		}
 	}
 	return nil
+}
+
+func (r rule) encode(table *nftables.Table, chain string) *nftables.Rule {
+	encoded := &nftables.Rule{Table: table, Chain: &nftables.Chain{Name: chain}, Exprs: r.exprs}
+	if r.comment != "" {
+		encoded.UserData = userdata.AppendString(nil, userdata.TypeComment, r.comment)
+	}
+	return encoded
 }
 
 func (c *Conn) queueSet(table *nftables.Table, s set) error {

@@ -29,9 +29,9 @@ func Render(gate policy.Gate) Table {
 	r.add("replies", hook{}, r.replies(peers))
 	r.add("prerouting", attach(nftables.ChainHookPrerouting, beforeDNAT), slices.Concat(
 		[]rule{pass(isReply()), pass(loopback(expr.MetaKeyIIF))},
-		r.containment(), r.egressProxies(), r.hostPorts(), r.directRouting(), r.toPortChain(nil, destination, "published")))
+		r.containment(), r.egressProxies(), r.hostPorts(), r.directRouting(), r.toPortChain(nil, destination, "published", nil)))
 	r.add("forward", attach(nftables.ChainHookForward, afterIptables), r.forwarding())
-	r.add("postrouting", attach(nftables.ChainHookPostrouting, afterSNAT), r.toPortChain(isReply(), source, "replies"))
+	r.add("postrouting", attach(nftables.ChainHookPostrouting, afterSNAT), r.toPortChain(isReply(), source, "replies", gate.HostPorts))
 	r.add("output", attach(nftables.ChainHookOutput, beforeDNAT), r.fromHost())
 	return r.table
 }
@@ -98,13 +98,18 @@ func (r *renderer) peerGroups(port policy.GatedPort) []peerGroup {
 }
 
 // toPortChain keeps traffic on other ports to one lookup, however many ports are gated.
-func (r *renderer) toPortChain(when match, server end, target string) []rule {
+func (r *renderer) toPortChain(when match, server end, target string, hostPorts []policy.GatedHostPort) []rule {
 	var rules []rule
 	for _, protocol := range []policy.Protocol{policy.TCP, policy.UDP} {
 		var ranges []policy.PortRange
 		for _, port := range r.gate.Ports {
 			if port.Protocol == protocol {
 				ranges = append(ranges, port.Host)
+			}
+		}
+		for _, port := range hostPorts {
+			if port.Protocol == protocol {
+				ranges = append(ranges, port.Ports)
 			}
 		}
 		if len(ranges) > 0 {
@@ -131,15 +136,19 @@ func (r *renderer) requests(peers [][]peerGroup) []rule {
 // replies stops what a service still sends to a revoked peer: a UDP stream waits for no acknowledgement.
 // Interfaces are not matched, as a reply may leave by another one.
 func (r *renderer) replies(peers [][]peerGroup) []rule {
-	if len(r.gate.Ports) == 0 {
+	if len(r.gate.Ports)+len(r.gate.HostPorts) == 0 {
 		return nil
 	}
 	rules := []rule{pass(loopback(expr.MetaKeyOIF))}
+	var toOthers []rule
 	for _, port := range r.gate.HostPorts {
+		from := all(source.is(port.Gateway), source.port(port.Protocol, port.Ports))
 		if port.From.IsValid() {
-			rules = append(rules, pass(all(source.is(port.Gateway), source.port(port.Protocol, port.Ports), destination.is(port.From))))
+			rules = append(rules, pass(all(from, destination.is(port.From))))
 		}
+		toOthers = append(toOthers, drop("replies from "+HostPortListener(port), from))
 	}
+	rules = append(rules, toOthers...)
 	for i, port := range r.gate.Ports {
 		from := source.binding(port.Binding)
 		for _, group := range peers[i] {
