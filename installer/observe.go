@@ -29,6 +29,7 @@ type Observation struct {
 	GateActive, Held bool
 	Counters         map[string]nft.Counter
 	Filter           ufw.Filter
+	outflanked       map[ufw.Rule]bool
 	// Findings has an error for every drift.
 	Findings finding.List
 }
@@ -93,8 +94,18 @@ func (s *session) observeKernel(ctx context.Context, o *Observation) (err error)
 			s.fail("drift", difference, repairFix(o.Gate.Stack))
 		}
 	}
-	o.Filter, err = s.filter(ctx)
-	return err
+	if o.Filter, err = s.filter(ctx); err != nil {
+		return err
+	}
+	request := ufw.Request{Stack: o.Store.Stack, Want: ufw.Rules(o.Gate), Leased: o.State.UFW}
+	changes, _ := request.Plan(ctx, o.Filter) // the repair's plan reports the error
+	o.outflanked = changes.Outflanked
+	return nil
+}
+
+// UFWPins reports whether UFW admits nobody else where those of the gate's rules admit a peer.
+func (o Observation) UFWPins(rules []ufw.Rule) bool {
+	return !slices.ContainsFunc(rules, func(rule ufw.Rule) bool { return o.outflanked[rule] })
 }
 
 func repairFix(stack string) string { return "Run: sudo switchgate repair --stack " + stack }

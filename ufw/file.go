@@ -1,12 +1,8 @@
 package ufw
 
 import (
-	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
-
-	"switchgate/internal/policy"
 )
 
 const (
@@ -86,40 +82,4 @@ func (b block) specifications() []string {
 		}
 	}
 	return rules
-}
-
-// defeats reports whether the block refuses traffic that rule is there to admit.
-// Refusing one address out of a wide range is deliberate, and does not count.
-func (b block) defeats(rule Rule) bool {
-	if b.action != "deny" && b.action != "reject" {
-		return false
-	}
-	chain, protocol, ports, to, sourcePort, from, direction := b.traffic[0], b.traffic[1], b.traffic[2], b.traffic[3], b.traffic[4], b.traffic[5], b.traffic[6]
-	for side := range strings.SplitSeq(direction, "!") {
-		if strings.Contains(side, "_") && side != "in_"+rule.In && side != "out_"+rule.Out {
-			return false
-		}
-	}
-	return chain == rule.chain() && sourcePort == "any" && (protocol == "any" || protocol == string(rule.Protocol)) &&
-		covers(from, rule.From) && covers(to, rule.To) && sharesPort(ports, rule.Ports)
-}
-
-func covers(text string, inner netip.Prefix) bool {
-	outer, err := netip.ParsePrefix(text)
-	if single, singleErr := netip.ParseAddr(text); singleErr == nil {
-		outer, err = only(single), nil
-	}
-	return err == nil && outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
-}
-
-func sharesPort(list string, ports policy.PortRange) bool {
-	for item := range strings.SplitSeq(list, ",") {
-		firstText, lastText, _ := strings.Cut(item, ":")
-		first, _ := strconv.ParseUint(firstText, 10, 16)
-		last, _ := strconv.ParseUint(lastText, 10, 16)
-		if item == "any" || ports.Overlaps(policy.PortRange{First: uint16(first), Last: uint16(max(first, last))}) {
-			return true
-		}
-	}
-	return false
 }

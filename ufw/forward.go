@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"switchgate/internal/finding"
 	"switchgate/internal/policy"
 )
 
@@ -15,6 +16,8 @@ const (
 	judgeChain   = "switchgate-ufw"
 	forwardJump  = "FORWARD -j " + bridgesChain
 )
+
+const dockerUserChain = "DOCKER-USER"
 
 // Bridges lists the bridges of the gates whose traffic UFW must judge.
 func Bridges(gates ...policy.Gate) []string {
@@ -34,20 +37,73 @@ func bridgeRule(bridge string) string {
 	return join(bridgesChain, "! -i", bridge, "-o", bridge, "-j", judgeChain)
 }
 
-func judgeRules() []string {
-	return []string{
+func isBridgeRule(rule string) bool {
+	words := strings.Fields(rule)
+	return len(words) > 3 && rule == bridgeRule(words[3])
+}
+
+func (f Filter) judgeRules() []string {
+	rules := []string{
 		judgeChain + " -m conntrack --ctdir REPLY -j RETURN",
 		judgeChain + " -m conntrack --ctstate RELATED -j RETURN",
-		judgeChain + " -j " + ipv4.chain("user-forward"),
-		judgeChain + " -j DROP",
 	}
+	// UFW's accept is final, so the bans that an administrator or fail2ban keeps in DOCKER-USER have to come before it.
+	if refuses, accepts := f.verdicts(dockerUserChain); refuses && !accepts {
+		rules = append(rules, judgeChain+" -j "+dockerUserChain)
+	}
+	return append(rules, judgeChain+" -j "+ipv4.chain("user-forward"), judgeChain+" -j DROP")
+}
+
+// verdicts says whether a chain, with those that it leads to, can refuse or accept a new connection without UFW's route rules.
+func (f Filter) verdicts(start string) (refuses, accepts bool) {
+	seen := map[string]bool{ipv4.chain("user-forward"): true}
+	for queue := []string{start}; len(queue) > 0; queue = queue[1:] {
+		if seen[queue[0]] {
+			continue
+		}
+		seen[queue[0]] = true
+		for _, rule := range f.rules[queue[0]] {
+			switch target := targetOf(rule); target {
+			case "DROP", "REJECT":
+				refuses = true
+			case "ACCEPT":
+				accepts = accepts || !strings.HasSuffix(rule, "conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT")
+			default:
+				queue = append(queue, target)
+			}
+		}
+	}
+	return refuses, accepts
+}
+
+// targetOf takes the last jump in a rule, since a comment, which comes earlier, may hold any text.
+func targetOf(rule string) string {
+	start := max(strings.LastIndex(rule, " -j "), strings.LastIndex(rule, " -g "))
+	if start < 0 {
+		return ""
+	}
+	target, _, _ := strings.Cut(rule[start+len(" -j "):], " ")
+	return target
+}
+
+// skippedBans reports a DOCKER-USER chain that cannot be put before UFW's rules, because it would overrule them.
+func (f Filter) skippedBans() finding.List {
+	if refuses, accepts := f.verdicts(dockerUserChain); !refuses || !accepts {
+		return nil
+	}
+	return finding.List{{
+		Rule: "docker-user-skipped", Severity: finding.Warning,
+		Message: "DOCKER-USER holds ACCEPT rules that would overrule UFW, so peers that the gate admits skip it, and its DROP and REJECT rules too",
+		Fix:     "Make those ACCEPT rules RETURN, and the chain applies again.",
+	}}
 }
 
 // Judges reports whether UFW's route rules decide what enters each of the bridges.
 func (f Filter) Judges(bridges []string) bool {
 	forward := f.rules["FORWARD"]
 	return len(bridges) == 0 || f.Active() && len(forward) > 0 && forward[0] == forwardJump &&
-		slices.Equal(f.rules[judgeChain], judgeRules()) &&
+		slices.Equal(f.rules[judgeChain], f.judgeRules()) &&
+		!slices.ContainsFunc(f.rules[bridgesChain], func(rule string) bool { return !isBridgeRule(rule) }) &&
 		!slices.ContainsFunc(bridges, func(bridge string) bool { return !slices.Contains(f.rules[bridgesChain], bridgeRule(bridge)) })
 }
 
@@ -89,7 +145,7 @@ func (f Filter) forwardingCommands(bridges []string) []string {
 	for _, bridge := range bridges {
 		commands = append(commands, "-A "+bridgeRule(bridge))
 	}
-	for _, rule := range judgeRules() {
+	for _, rule := range f.judgeRules() {
 		commands = append(commands, "-A "+rule)
 	}
 	return append(commands, "-I FORWARD 1 -j "+bridgesChain)

@@ -21,11 +21,16 @@ const (
 func (f family) chain(name string) string { return "ufw" + string(f) + "-" + name }
 func (f family) rulesFile() string        { return "/etc/ufw/user" + string(f) + ".rules" }
 
+func (f family) userChains() []string {
+	return []string{f.chain("user-input"), f.chain("user-forward")}
+}
+
 // Filter is the kernel's iptables filter table for one family.
 type Filter struct {
 	family family
 	// rules holds each chain's rules as iptables-save prints them, without the "-A ".
-	rules map[string][]string
+	rules       map[string][]string
+	deniesInput bool
 }
 
 // ReadFilter reads the IPv4 filter table. Without iptables it is empty.
@@ -41,6 +46,7 @@ func (f family) read(ctx context.Context) (Filter, error) {
 		if declared, ok := strings.CutPrefix(line, ":"); ok {
 			chain, _, _ := strings.Cut(declared, " ")
 			filter.rules[chain] = []string{}
+			filter.deniesInput = filter.deniesInput || strings.HasPrefix(declared, "INPUT DROP ")
 		} else if rule, ok := strings.CutPrefix(strings.TrimSpace(line), "-A "); ok {
 			chain, _, _ := strings.Cut(rule, " ")
 			filter.rules[chain] = append(filter.rules[chain], rule)
@@ -55,6 +61,9 @@ func (f Filter) Active() bool {
 		f.jumps(f.family.chain("before-input"), f.family.chain("user-input")) &&
 		f.jumps(f.family.chain("before-forward"), f.family.chain("user-forward"))
 }
+
+// GuardsHostPorts reports whether UFW refuses the host's own ports to whoever no rule admits.
+func (f Filter) GuardsHostPorts() bool { return f.Active() && f.deniesInput }
 
 // HasDockerRules reports whether Docker's forwarding rules are loaded.
 func (f Filter) HasDockerRules() bool {

@@ -25,7 +25,8 @@ type Plan struct {
 	Add, Remove []Rule
 	Leases      []Rule // the wanted rules that are, or will be, ours
 	Findings    finding.List
-	Overridden  []string // the text of each changed rule that Force replaces
+	Outflanked  map[Rule]bool // wanted rules beside which an administrator's rule admits other peers too
+	Overridden  []string      // the text of each changed rule that Force replaces
 
 	edits []edit
 }
@@ -44,7 +45,10 @@ func (p Plan) Changes() bool { return len(p.edits) > 0 }
 
 // Plan compares the request with UFW's files and the kernel. It takes the IPv4 table so that callers can read it ahead.
 func (r Request) Plan(ctx context.Context, filter Filter) (Plan, error) {
-	var plan Plan
+	plan := Plan{Outflanked: map[Rule]bool{}}
+	if slices.ContainsFunc(r.Want, func(rule Rule) bool { return rule.Out != "" }) {
+		plan.Findings = filter.skippedBans()
+	}
 	if err := r.planFamily(&plan, filter); err != nil {
 		return plan, err
 	}
@@ -79,11 +83,13 @@ func (r Request) planFamily(plan *Plan, filter Filter) error {
 	}
 	p := familyPlanner{Request: r, plan: plan, edit: edit{family: filter.family}, foreign: map[string]bool{}, filed: map[Rule]bool{}}
 	file.blocks = p.keep(file.blocks)
+	p.reportDefeats(file.blocks)
 	file.blocks = p.add(file.blocks)
 	if rewritten := file.String(); rewritten != string(text) {
 		p.edit.text = rewritten
 	}
 	p.syncKernel(filter)
+	p.reportUnlisted(file, filter)
 	if p.edit.text != "" || len(p.edit.commands) > 0 {
 		plan.edits = append(plan.edits, p.edit)
 	}
@@ -143,31 +149,13 @@ func (p *familyPlanner) keep(blocks []block) []block {
 }
 
 func (p *familyPlanner) add(blocks []block) []block {
-	refusals := slices.DeleteFunc(slices.Clone(blocks), func(b block) bool { return b.action != "deny" && b.action != "reject" })
-	position := map[string]int{}
-	for i, b := range blocks {
-		position[b.text] = i + 1
-	}
 	for _, rule := range p.Want {
-		if rule.family() != p.edit.family {
-			continue
-		}
-		ours := rule.block(p.Stack)
-		for _, refusal := range refusals {
-			if refusal.defeats(rule) && (!p.filed[rule] || position[refusal.text] < position[ours]) {
-				p.plan.Findings = append(p.plan.Findings, finding.Finding{
-					Rule: "ufw-rule-defeated", Severity: finding.Warning, File: p.edit.family.rulesFile(),
-					Message: fmt.Sprintf("your UFW rule `%s` comes first, and refuses what `%s` admits", refusal, rule),
-					Fix:     "If that is not what you want, find it with `sudo ufw status numbered` and delete it.",
-				})
-			}
-		}
-		if p.foreign[rule.traffic()] {
+		if rule.family() != p.edit.family || p.foreign[rule.traffic()] {
 			continue
 		}
 		p.plan.Leases = append(p.plan.Leases, rule)
 		if !p.filed[rule] {
-			blocks = append(blocks, block{text: ours})
+			blocks = append(blocks, block{text: rule.block(p.Stack)})
 		}
 	}
 	return blocks
@@ -176,8 +164,8 @@ func (p *familyPlanner) add(blocks []block) []block {
 // syncKernel checks the kernel apart from the file, as ufw itself can leave the two at odds.
 func (p *familyPlanner) syncKernel(filter Filter) {
 	live := map[string]int{}
-	for _, chain := range []string{"user-input", "user-forward"} {
-		for _, rule := range filter.rules[filter.family.chain(chain)] {
+	for _, chain := range filter.family.userChains() {
+		for _, rule := range filter.rules[chain] {
 			live[rule]++
 		}
 	}

@@ -64,12 +64,13 @@ func (t *tester) probeFront(ctx context.Context, service release.Service) {
 		t.unproven(service.Name+" checks the peer, the hop token and the identity", "it is not running")
 		return
 	}
+	stranger := netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	asStranger := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return dialFromContainer(ctx, container, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), service.Front.Ports[0]))
+		return dialFromContainer(ctx, container, netip.AddrPortFrom(stranger, service.Front.Ports[0]))
 	}
 	asPeer := func(ctx context.Context, _, _ string) (net.Conn, error) { return dialProbeSocket(ctx, container) }
 	someone := []string{"switchgate-smoke"}
-	for _, probe := range []struct {
+	probes := []struct {
 		refuses string
 		dial    func(context.Context, string, string) (net.Conn, error)
 		header  http.Header
@@ -79,7 +80,12 @@ func (t *tester) probeFront(ctx context.Context, service release.Service) {
 		{"a missing hop token", asPeer, http.Header{identityHeader: someone}, http.StatusUnauthorized},
 		{"a wrong hop token", asPeer, http.Header{identityHeader: someone, tokenHeader: {strings.Repeat("0", len(service.Front.Token))}}, http.StatusUnauthorized},
 		{"the right hop token with no identity", asPeer, http.Header{tokenHeader: {service.Front.Token}}, http.StatusForbidden},
-	} {
+	}
+	if slices.ContainsFunc(release.PeersOf(service.Name, t.Gate), func(peer netip.Prefix) bool { return peer.Contains(stranger) }) {
+		t.unproven(service.Name+" refuses "+probes[0].refuses, "the policy admits the probe's address")
+		probes = probes[1:]
+	}
+	for _, probe := range probes {
 		status, _, err := get(ctx, "http://front/", probe.header, probe.dial)
 		problem := unless(status == probe.status, fmt.Sprintf("it answered %d instead of %d", status, probe.status))
 		if err != nil {

@@ -125,6 +125,18 @@ func (t *tester) readBack() {
 	t.judge("the gate survives a flush", ReadBack, unless(t.Held || t.Gate.Empty(), "the guard holds no table"), t.repair())
 	t.judge("UFW is active and judges the stack's bridges", ReadBack,
 		unless(t.Filter.Active() && t.Filter.Judges(ufw.Bridges(t.Gate)), "its chains, or the jump to them, are not in place"), "Run `sudo ufw reload`, then `sudo switchgate repair`.")
+	const pinned = "no other UFW rule defeats switchgate's"
+	if i := slices.IndexFunc(t.Findings, func(f finding.Finding) bool { return f.Rule == ufw.Defeated }); i >= 0 {
+		t.judge(pinned, ReadBack, t.Findings[i].Message, t.Findings[i].Fix)
+	} else if t.UFWPins(ufw.Rules(t.Gate)) {
+		t.judge(pinned, ReadBack, "", "")
+	} else {
+		t.unproven(pinned, "one of your rules opens every port of this host to a network, which only the nft gate keeps out")
+	}
+	if len(t.Gate.HostPorts) > 0 && t.Filter.Active() {
+		t.judge("UFW denies the host's ports by default", ReadBack, unless(t.Filter.GuardsHostPorts(), "it allows incoming connections"),
+			"Allow your SSH port, then run: sudo ufw default deny incoming")
+	}
 	t.judge("UFW's rules, the units and the containers are those of the generation", ReadBack, unless(!t.Findings.Blocks(), "the host has drifted"), "`sudo switchgate status` lists each drift.")
 }
 

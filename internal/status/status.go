@@ -176,9 +176,7 @@ func publishedPort(o installer.Observation, port policy.GatedPort) Port {
 			described.Sources = append(described.Sources, source.String())
 		}
 	}
-	// UFW judges only our own bridges, which the containers are on once a release is deployed.
-	judged := o.Release != nil && !port.Retired && o.Filter.Judges(ufw.Bridges(o.Gate)) && (len(port.Endpoints) > 0 || len(port.Allow) == 0 && len(o.Release.Borrowed) == 0)
-	described.Layers = layers(o.GateActive, judged && len(o.Gate.Bridges) > 0 && len(port.Allow) <= ufw.MaxSources, hasFront(o, port.Service))
+	described.Layers = layers(o.GateActive, pinnedByUFW(o, port), hasFront(o, port.Service))
 	switch {
 	case port.Retired:
 		described.Remark = "closed until install-systemd removes it"
@@ -188,6 +186,15 @@ func publishedPort(o installer.Observation, port policy.GatedPort) Port {
 		described.Remark = "this host may connect"
 	}
 	return described
+}
+
+func pinnedByUFW(o installer.Observation, port policy.GatedPort) bool {
+	// UFW judges only our own bridges, which the containers are on once a release is deployed.
+	if o.Release == nil || port.Retired || len(o.Gate.Bridges) == 0 || !o.Filter.Judges(ufw.Bridges(o.Gate)) {
+		return false
+	}
+	onOurBridge := len(port.Endpoints) > 0 || len(port.Allow) == 0 && len(o.Release.Borrowed) == 0
+	return onOurBridge && len(port.Allow) <= ufw.MaxSources && o.UFWPins(ufw.Rules(policy.Gate{Bridges: o.Gate.Bridges, Ports: []policy.GatedPort{port}}))
 }
 
 func hasFront(o installer.Observation, name string) bool {
@@ -204,9 +211,10 @@ func (s *Stack) addHostPort(o installer.Observation, port policy.GatedHostPort) 
 	i := slices.IndexFunc(s.Ports, func(p Port) bool { return p.Listener == listener })
 	if i < 0 {
 		i = len(s.Ports)
+		pinned := o.Filter.GuardsHostPorts() && o.UFWPins(ufw.Rules(policy.Gate{HostPorts: []policy.GatedHostPort{port}}))
 		s.Ports = append(s.Ports, Port{
 			Name: port.String(), Listener: listener, Sources: []string{},
-			Layers: layers(o.GateActive, o.Filter.Active(), false), Counter: o.Counters[listener],
+			Layers: layers(o.GateActive, pinned, false), Counter: o.Counters[listener],
 		})
 	}
 	if port.From.IsValid() {
