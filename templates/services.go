@@ -1,6 +1,7 @@
 package templates
 
 import (
+	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -42,13 +43,19 @@ type Front struct {
 
 // Render returns nginx.conf for these peers.
 func (f Front) Render(peers []netip.Prefix) ([]byte, error) {
+	if f.Token == "" || len(f.Token) > MaxTokenBytes {
+		return nil, errors.New("the hop token is empty, or longer than nginx can compare") // an empty one would match a missing header
+	}
+	// `any` alone does not ask for IPv6, as nginx would not start on a kernel without it.
+	ipv6 := slices.ContainsFunc(peers, func(peer netip.Prefix) bool { return peer.Addr().Is6() && peer.Bits() > 0 })
 	return render("nginx.conf", struct {
 		Front
 		Peers                []netip.Prefix
+		IPv6                 bool
 		Burst                int
 		Spoofable            []string
 		Scratch, ProbeSocket string
-	}{f, peers, 5 * f.RatePerSecond, spoofable, ScratchMount, ProbeSocket})
+	}{f, peers, ipv6, 5 * f.RatePerSecond, spoofable, ScratchMount, ProbeSocket})
 }
 
 // EgressProxy is the Squid that is agents' only way out.
