@@ -1,6 +1,7 @@
 package hostnet
 
 import (
+	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -36,8 +37,21 @@ func ConfiguredSSH(path string) []policy.Binding {
 
 type sshConfig struct {
 	ports     []uint16
-	addresses []netip.Addr // ListenAddress without a port; the zero value for a host name
+	addresses []netip.Addr // ListenAddress without a port
 	bindings  []policy.Binding
+}
+
+func (c *sshConfig) listenOn(text string) {
+	host, portText, err := net.SplitHostPort(text)
+	if err != nil {
+		host = strings.Trim(text, "[]")
+	}
+	address, _ := netip.ParseAddr(host) // a name may stand for any address
+	if port, err := strconv.ParseUint(portText, 10, 16); err == nil {
+		c.bindings = append(c.bindings, binding(policy.TCP, address, uint16(port)))
+	} else {
+		c.addresses = append(c.addresses, address)
+	}
 }
 
 func (c *sshConfig) read(path, base string, depth int) {
@@ -53,12 +67,7 @@ func (c *sshConfig) read(path, base string, depth int) {
 				c.ports = append(c.ports, uint16(port))
 			}
 		case "listenaddress":
-			if both, err := netip.ParseAddrPort(fields[1]); err == nil {
-				c.bindings = append(c.bindings, binding(policy.TCP, both.Addr(), both.Port()))
-			} else {
-				address, _ := netip.ParseAddr(strings.Trim(fields[1], "[]"))
-				c.addresses = append(c.addresses, address)
-			}
+			c.listenOn(fields[1])
 		case "include":
 			for _, pattern := range fields[1:] {
 				if !filepath.IsAbs(pattern) {
