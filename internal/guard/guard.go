@@ -45,19 +45,21 @@ func Run(ctx context.Context, logger *log.Logger) error {
 	if err != nil {
 		return err
 	}
-	g := &guard{Enforcer: Enforcer{Conn: conn, holds: true}, log: logger, owners: map[string]net.Conn{}}
-	if err := g.LoadStored(g.reportClosed); err != nil {
-		logger.Printf("no gate could be loaded for %v", err)
-		g.retryDue = time.After(retryPause)
-	}
-	g.syncForwarding(ctx)
-
+	// Listening comes before reading the state. An installer that finds no guard commits by itself,
+	// and a guard that had already read the old generation would then put that back.
 	_ = os.Remove(socketPath)
 	listener, err := net.Listen("unix", socketPath)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
+
+	g := &guard{Enforcer: Enforcer{Conn: conn, holds: true}, log: logger, owners: map[string]net.Conn{}}
+	if err := g.LoadStored(g.reportClosed); err != nil {
+		logger.Printf("no gate could be loaded for %v", err)
+		g.retryDue = time.After(retryPause)
+	}
+	g.syncForwarding(ctx)
 	calls := make(chan call)
 	go accept(listener, calls)
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
