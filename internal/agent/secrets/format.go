@@ -19,17 +19,17 @@ func wholeValue(text string) string {
 // parseBundle adds NAME=value lines to variables. Nothing is expanded, so a value arrives as written.
 func parseBundle(path, text string, variables environ.Variables) error {
 	number := 0
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
 		number++
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}
 		name, value, assigned := strings.Cut(strings.TrimPrefix(line, "export "), "=")
 		name = strings.TrimSpace(name)
-		value, closed := unquote(strings.TrimSpace(value))
-		if !assigned || !isIdentifier(name) || !closed {
-			return refuse(path, fmt.Sprintf("has no whole NAME=value on line %d", number),
-				"End a quoted value at its closing quote, and give a value of several lines a file of its own.")
+		value, plain := unquote(value)
+		if !assigned || !isIdentifier(name) || !plain {
+			return refuse(path, fmt.Sprintf("has no plain NAME=value on line %d", number),
+				"Put comments on lines of their own, quote a value that holds \" #\", and give a value of several lines its own file.")
 		}
 		if isReserved(name) {
 			return refuseReserved(path, name)
@@ -39,9 +39,11 @@ func parseBundle(path, text string, variables environ.Variables) error {
 	return nil
 }
 
-func unquote(value string) (string, bool) {
+// unquote reports false for an open quote, and for what may be a comment or may be part of the secret.
+func unquote(text string) (string, bool) {
+	value := strings.TrimSpace(text)
 	if value == "" || value[0] != '"' && value[0] != '\'' {
-		return value, true
+		return value, !strings.Contains(text, " #") && !strings.Contains(text, "\t#")
 	}
 	return strings.CutSuffix(value[1:], value[:1])
 }

@@ -22,7 +22,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, content := range map[string]string{
 		"BARE": "a b", "ECHOED": "a\n", "WINDOWS": "\ufeffa\r\n\r\n", "LINES": "a\nb\n", "LOSER": "file", "NODE_AUTH_TOKEN": "a",
 		".hidden": "a", "key.pem": "a",
-		"more.env": "\ufeff# note\r\n\r\nexport LOSER=bundle\r\n QUOTED = \"a #b\" \nLITERAL='$a'\nSIGNS=a=b#c\nEMPTY=",
+		"more.env": "\ufeff# note\r\n\r\nexport LOSER=bundle\r\n QUOTED = \"a #b\" \nLITERAL='$a'\rSIGNS=a=b#c\nEMPTY=",
 	} {
 		agenttest.Write(t, filepath.Join(dir, name), content)
 	}
@@ -58,6 +58,7 @@ func TestRefusals(t *testing.T) {
 		"sets OPENCODE_SECURITY":     func() error { return write("OPENCODE_SECURITY_MODE", "development") },
 		"on line 2":                  func() error { return write("a.env", "A=b\n"+secret) },
 		"on line 1":                  func() error { return write("a.env", `A="`+secret+"\nB=\"") },
+		"on line 3":                  func() error { return write("a.env", "\r\n\r\nA="+secret+" # note") },
 		"(mode 0666)":                func() error { return os.Chmod("KEY", 0o666) },
 		"(mode 0770)":                func() error { return os.Chmod(".", 0o770) },
 	} {
