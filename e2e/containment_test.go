@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -121,16 +120,12 @@ func reachable(from *testhost.Network, addresses []string) []string {
 func TestAgentGetsOutOnlyThroughSquid(t *testing.T) {
 	t.Parallel()
 	s := inDir{harness.UpEmpty(t), t, "/opt/lab"}
-	root, err := harness.CheckoutRoot()
-	if err != nil {
-		t.Fatal(err)
-	}
-	s.CopyIn(filepath.Join(root, "deploy/examples/agent-lab"), s.dir)
+	s.CopyIn(checkoutPath(t, "deploy/examples/agent-lab"), s.dir)
 	s.WriteFile(s.dir+"/.env", "AGENT_IMAGE=busybox:local\nSQUID_IMAGE=squid:local\n", 0o600)
 	s.WriteFile(s.dir+"/switchgate.yaml", "services: {agent: {cpus: !reset null}}", 0o644) // the test host may have no CPU controller
-	s.Run("install", "-d", "-o", "1500", "-g", "1500", "-m", "700", "/srv/agent-lab/secrets")
 	names := surround(t, s.Server)
-	s.install()
+	follow(t, s.Server, "docs/how-to/contain-an-agent.md", s.dir)
+	s.Run("chown", "-R", "root:", s.dir)
 
 	agent, squid := s.FromContainer("agent-lab-agent-1"), s.FromContainer("agent-lab-egress-proxy-1")
 	proxy := containerAddress(s.Server, "agent-lab-egress-proxy-1")

@@ -2,12 +2,9 @@ package installer
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,33 +13,9 @@ import (
 	"switchgate/internal/guard"
 	"switchgate/internal/hostnet"
 	"switchgate/internal/policy"
-	"switchgate/internal/run"
 	"switchgate/internal/state"
-	"switchgate/internal/systemd"
-	"switchgate/nft"
 	"switchgate/preflight"
 )
-
-// checkFirstInstall refuses a host that lacks what the gate is built on.
-func (s *stack) checkFirstInstall(ctx context.Context) error {
-	if path, err := run.Find("iptables-save"); err == nil {
-		if program, _ := filepath.EvalSymlinks(path); strings.Contains(program, "legacy") {
-			return finding.Refuse("iptables-legacy", "this host uses iptables-legacy, whose changes the guard cannot see",
-				"Run `sudo update-alternatives --set iptables /usr/sbin/iptables-nft`, the same for ip6tables, and reboot.")
-		}
-	}
-	if _, err := os.Stat("/run/firewalld"); err == nil {
-		if unit, _ := s.systemd.ActiveState(ctx, "firewalld.service"); unit == "active" {
-			return finding.Refuse("firewalld", "this host runs firewalld, and switchgate works with UFW", "Move your rules to UFW, then run: sudo systemctl disable --now firewalld")
-		}
-	}
-	if filter, err := s.filter(ctx); err != nil {
-		return err
-	} else if !filter.Active() {
-		return finding.Refuse("ufw-inactive", "UFW is not active, and switchgate never turns it on, since that can lock you out", ufwFix)
-	}
-	return s.systemd.Connect()
-}
 
 // otherGates returns the gates of the host's other stacks.
 func (s *stack) otherGates() []policy.Gate {
@@ -205,31 +178,4 @@ func (s *stack) checkListeners(r *refusals, gate policy.Gate) error {
 		}
 	}
 	return err
-}
-
-const nftablesConfig = "/etc/nftables.conf"
-
-// nftablesServiceFindings is about what nftables.service would do to the host's rules.
-func nftablesServiceFindings() (findings finding.List) {
-	config, _ := os.ReadFile(nftablesConfig)
-	flushes := false
-	for line := range strings.Lines(string(config)) {
-		fields := strings.Fields(line)
-		flushes = flushes || len(fields) >= 2 && fields[0] == "flush" && strings.HasPrefix(fields[1], "ruleset")
-		if len(fields) >= 3 && fields[0] == "table" && strings.HasPrefix(fields[2], nft.TableName("")) && len(findings) == 0 {
-			findings = append(findings, finding.Finding{
-				Rule: "nftables-conf", Severity: finding.Error, File: nftablesConfig,
-				Message: nftablesConfig + " holds a saved copy of switchgate's tables, so loading it fails and none of your own rules load",
-				Fix:     "Delete every `table inet switchgate-…` block from it; switchgate loads its own.",
-			})
-		}
-	}
-	if enabled, _ := filepath.Glob(systemd.UnitDir + "/*.wants/nftables.service"); flushes && len(enabled) > 0 {
-		findings = append(findings, finding.Finding{
-			Rule: "nftables-flush", Severity: finding.Warning, File: nftablesConfig,
-			Message: "nftables.service is enabled and flushes the ruleset: restarting it leaves the gate, but wipes Docker's, UFW's and Tailscale's rules",
-			Fix:     "Run `sudo systemctl disable nftables`, or replace `flush ruleset` with a flush of your own tables.",
-		})
-	}
-	return findings
 }

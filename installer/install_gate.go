@@ -12,6 +12,7 @@ import (
 	"switchgate/envfile"
 	"switchgate/internal/bindmount"
 	"switchgate/internal/docker"
+	"switchgate/internal/finding"
 	"switchgate/internal/policy"
 	"switchgate/internal/release"
 	"switchgate/internal/rule"
@@ -69,6 +70,7 @@ func (s *stack) installGate(ctx context.Context, deployment *preflight.Deploymen
 		return err
 	}
 	s.report(nftablesServiceFindings()...)
+	s.checkSwitchyardScripts(t.policy, finding.Warning)
 	s.result.Access = append(s.result.Access, policy.Changes(before, t.policy.Gate().Covering(s.state.InUse))...)
 	encoded := state.Encode(t.policy)
 	if t.objects = [][]byte{encoded}; state.DigestOf(encoded) != active.Policy {

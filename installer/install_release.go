@@ -24,7 +24,7 @@ func InstallRelease(ctx context.Context, input preflight.Input, options Options)
 		// What the plan is about to mend needs no warning.
 		s.report(slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool { return f.Rule == "bind-missing" || f.Rule == "bind-owner" })...)
 		gate, err := stack.requireGate(ctx, deployment)
-		if err != nil || findings.Blocks() {
+		if contested := stack.checkSwitchyardScripts(deployment.Policy, finding.Error); err != nil || contested || findings.Blocks() {
 			return err
 		}
 		t, err := stack.releaseTarget(ctx, deployment, gate)

@@ -51,6 +51,9 @@ func (s *stack) rollback(ctx context.Context, to int) error {
 		return err
 	}
 	s.note("Data in volumes and bind mounts is not rolled back.")
+	if t.release != nil && !same(t.release.Uses, t.policy.Gate().Closed()) {
+		s.note("Generation %d was never completed, so the ports that its gate retired are closed, as they were then.", to)
+	}
 	s.noteDifferences(generation)
 	return nil
 }
