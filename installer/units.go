@@ -29,7 +29,8 @@ func BeforeDocker(options Options) error {
 		if err := s.ensureLoaded(name); err != nil {
 			failures = append(failures, finding.Refuse("gate-inactive",
 				fmt.Sprintf("Docker is held back, because it would start %s open to everyone: %v", name, err),
-				fmt.Sprintf("In that stack's folder, run `sudo install-web-gate --force`. To start Docker with no gate, run `sudo switchgate uninstall --force --stack %s`.", name)))
+				fmt.Sprintf("In that stack's folder, run `sudo install-web-gate --force`, `sudo systemctl reset-failed docker`, `sudo systemctl start docker` and `sudo install-systemd`. "+
+					"To start Docker with no gate, begin with `sudo switchgate uninstall --force --stack %s` instead, and leave out the last step.", name)))
 		}
 	}
 	return errors.Join(failures...)
