@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -131,22 +132,24 @@ func BenchmarkSnapshot(b *testing.B) {
 		files[fmt.Sprintf("d%d/%d", i%200, i)] = strings.Repeat("a", random.IntN(8<<10))
 	}
 	source, target := layOut(b, files), filepath.Join(agenttest.TempDir(b), "copy")
-	measure := func(name string, work func() error) {
-		b.Run(name, func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				agenttest.Must(b, work())
-				b.StopTimer()
-				agenttest.Must(b, Remove(target))
-				b.StartTimer()
-			}
-		})
+	measure := func(work func() error) float64 {
+		began := time.Now()
+		agenttest.Must(b, work())
+		elapsed := time.Since(began)
+		agenttest.Must(b, Remove(target))
+		return elapsed.Seconds() * 1000
 	}
-	measure("switchgate", func() error {
-		_, err := Take(b.Context(), source, target, HighestLimits)
-		return err
-	})
-	measure("cp+sha256sum", func() error {
-		return exec.Command("sh", "-c", `cp -a "$0" "$1" && find "$1" -type f -exec sha256sum {} +`, source.Name(), target).Run()
-	})
+	var ours, theirs []float64
+	for b.Loop() { // in turns, so that a busy machine slows both
+		ours = append(ours, measure(func() error {
+			_, err := Take(b.Context(), source, target, HighestLimits)
+			return err
+		}))
+		theirs = append(theirs, measure(exec.Command("sh", "-c", `cp -a "$0" "$1" && find "$1" -type f -exec sha256sum {} +`, source.Name(), target).Run))
+	}
+	median := func(times []float64) float64 { return slices.Sorted(slices.Values(times))[len(times)/2] }
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(ours), "ms/snapshot")
+	b.ReportMetric(median(theirs), "ms/cp+sha256sum")
+	b.ReportMetric(median(theirs)/median(ours), "times-faster")
 }
