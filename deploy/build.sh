@@ -1,37 +1,16 @@
 #!/bin/sh
 # usage: build.sh [DIRECTORY]
 # Builds the static commands and their links into DIRECTORY, by default the checkout's bin/.
-# It works under sudo, and exits 127 if it finds no Go. GO names another toolchain.
+# It works under sudo, and exits 127 if it finds no Go.
 set -eu
 
-script=$(readlink -f "$0")
-checkout=$(dirname "$(dirname "$script")")
+checkout=$(dirname "$(dirname "$(readlink -f "$0")")")
+. "$checkout/deploy/toolchain.sh"
 output=$(readlink -m "${1:-$checkout/bin}")
 
-# Root would leave files that the user cannot replace, in the checkout and in Go's cache.
-if [ "$(id -u)" = 0 ] && [ "${SUDO_USER:-root}" != root ] && [ "$(stat -c %u "$checkout")" != 0 ]; then
-	exec runuser -u "$SUDO_USER" -- env -u SUDO_USER "$script" "$output"
-fi
-
-# sudo resets PATH. A login shell knows the user's own choice, and may print a greeting first.
-find_go() {
-	shell=$(getent passwd "$(id -u)" | cut -d: -f7)
-	for candidate in "${GO:-}" "$("${shell:-sh}" -l -c 'command -v go' </dev/null 2>/dev/null | tail -n 1)" \
-		go /usr/local/go/bin/go /usr/lib/go/bin/go /snap/bin/go "${HOME:-}/.local/go/bin/go"; do
-		if [ -n "$candidate" ] && command -v "$candidate"; then return; fi
-	done
-	return 1
-}
-
-if [ -z "${SUDO_COMMAND:-}" ] && command -v "${GO:-go}" >/dev/null; then
-	go=${GO:-go}
-elif ! go=$(find_go); then
-	echo "switchgate: Go was not found. Install it from https://go.dev/dl, then run 'make build' in $checkout." >&2
-	exit 127
-fi
-
 cd "$checkout"
-version=$(git describe --tags --always --dirty 2>/dev/null || echo unknown)
+# --long keeps the commit in the name of a tagged release too.
+version=$(git describe --tags --long --always --dirty 2>/dev/null || echo unknown)
 CGO_ENABLED=0 "$go" build -trimpath -ldflags "-s -w -X main.version=$version" -o "$output/" ./cmd/...
 for link in install-web-gate install-systemd production-config-check; do
 	ln -sf switchgate "$output/$link"

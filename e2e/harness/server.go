@@ -38,16 +38,22 @@ type Server struct {
 func Up(t testhost.TB) *Server {
 	t.Helper()
 	s := UpEmpty(t)
-	s.layOutExample()
+	s.LayOutExample()
 	return s
 }
 
 // UpEmpty boots a server with the commands alone.
 func UpEmpty(t testhost.TB) *Server {
 	t.Helper()
-	s := &Server{Host: testhost.Up(t), t: t}
+	s := UpBare(t)
 	s.installBinaries()
 	return s
+}
+
+// UpBare boots a server with nothing of switchgate's, for a test that installs it as a user would.
+func UpBare(t testhost.TB) *Server {
+	t.Helper()
+	return &Server{Host: testhost.Up(t), t: t}
 }
 
 // With returns a handle on the same server that fails t, for use in a subtest.
@@ -90,13 +96,10 @@ func (s *Server) Eventually(what string, holds func() bool) {
 	}
 }
 
-func (s *Server) layOutExample() {
+// LayOutExample adds the example stack's files, a private .env and the model server.
+func (s *Server) LayOutExample() {
 	s.t.Helper()
-	root, err := CheckoutRoot()
-	s.check("find the example", err)
-	example := filepath.Join(root, "deploy", "examples", "minimal")
-	s.CopyIn(example, StackDir)
-	s.CopyIn(filepath.Join(example, "www"), "/opt/model")
+	s.CopyIn(s.exampleDir(), StackDir)
 
 	token := make([]byte, 32)
 	_, _ = rand.Read(token) // it never fails
@@ -104,7 +107,13 @@ func (s *Server) layOutExample() {
 	s.WriteFile(EnvFile, s.ReadFile(EnvFile+".example"), 0o600)
 	s.SetEnv("SWITCHYARD_REVERSE_PROXY_TOKEN", s.Token)
 	s.SetEnv("BUSYBOX_IMAGE", "busybox:local")
+	s.StartModel()
+}
 
+// StartModel starts the model server that the example expects on its host.
+func (s *Server) StartModel() {
+	s.t.Helper()
+	s.CopyIn(filepath.Join(s.exampleDir(), "www"), "/opt/model")
 	// `systemctl enable` would cost a daemon-reload, and a unit that was never loaded needs none.
 	s.WriteFile("/usr/lib/systemd/system/model.service", modelUnit, 0o644)
 	s.Shell(`ln -s ../model.service /usr/lib/systemd/system/multi-user.target.wants/
@@ -112,6 +121,13 @@ func (s *Server) layOutExample() {
 	s.Eventually("the model server answers", func() bool {
 		return Visit(s.From(testhost.Server), "127.0.0.1:11435").SeenAs != ""
 	})
+}
+
+func (s *Server) exampleDir() string {
+	s.t.Helper()
+	root, err := CheckoutRoot()
+	s.check("find the example", err)
+	return filepath.Join(root, "deploy", "examples", "minimal")
 }
 
 func (s *Server) check(action string, err error) {

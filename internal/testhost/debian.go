@@ -22,6 +22,7 @@ var serverPackages = []string{
 	"docker.io", "docker-cli", "docker-compose",
 	"busybox-static", "nginx-light", "squid", "openssh-server",
 	"curl", "netcat-openbsd", "socat", "strace", "jq", "git", "make", "python3",
+	"ansible-core", "bash-completion",
 }
 
 // debianRoot returns a root file system with serverPackages, which has never booted.
