@@ -54,14 +54,16 @@ func Stored(stack string) (gate policy.Gate, damage, err error) {
 }
 
 // Tables loads one stack's tables if they differ, and returns how they differed.
-func (e *Enforcer) Tables(stack string) (drift []string, err error) {
+func (e *Enforcer) Tables(stack string) (drift []string, err error) { return e.load(stack, e.holds) }
+
+func (e *Enforcer) load(stack string, heldToo bool) (drift []string, err error) {
 	entry, known := e.gates[stack]
 	switch {
 	case !known:
 		return nil, nil
 	case entry.table == nil:
 		return nil, e.Conn.Remove(stack)
-	case e.holds:
+	case heldToo:
 		return e.Conn.Load(*entry.table, entry.table.Held())
 	}
 	return e.Conn.Load(*entry.table)

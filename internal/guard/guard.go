@@ -21,6 +21,8 @@ const (
 	iptablesPause = 15 * time.Millisecond
 	retryPause    = time.Second
 	idlePause     = time.Second
+	// gcPercent also sets the heap's floor, which by default is 4 MiB of garbage.
+	gcPercent = 50
 )
 
 type guard struct {
@@ -35,6 +37,7 @@ type guard struct {
 
 // Run guards the host until ctx ends. The ordinary tables stay when it returns.
 func Run(ctx context.Context, logger *log.Logger) error {
+	debug.SetGCPercent(gcPercent)
 	conn, err := nft.Dial()
 	if err != nil {
 		return err
@@ -101,7 +104,7 @@ func (g *guard) loop(ctx context.Context, commits <-chan nft.Commit, calls <-cha
 func (g *guard) react(commit nft.Commit) {
 	for _, stack := range g.stacks() {
 		if commit.Overrun || slices.Contains(commit.Stacks, stack) {
-			g.repair(stack, commit.Author())
+			g.repair(stack, commit)
 		}
 	}
 	if commit.Overrun || commit.Iptables {
@@ -112,9 +115,10 @@ func (g *guard) react(commit nft.Commit) {
 	}
 }
 
-func (g *guard) repair(stack, author string) {
-	drift, err := g.Tables(stack)
-	if err != nil {
+func (g *guard) repair(stack string, commit nft.Commit) {
+	// Nobody else can edit the held table, so only a retry has to read it.
+	drift, err := g.load(stack, commit.Overrun)
+	if author := commit.Author(); err != nil {
 		g.log.Printf("could not repair the gate of %s after a change by %s: %v", stack, author, err)
 		g.retryDue = time.After(retryPause)
 	} else if len(drift) > 0 {
