@@ -1,8 +1,11 @@
 package nft
 
 import (
+	"fmt"
+	"net"
 	"net/netip"
 	"testing"
+	"time"
 
 	"switchgate/internal/policy"
 )
@@ -15,6 +18,37 @@ func TestNobodyIsRoutedIntoABridge(t *testing.T) {
 		direct.require(t, true, "with no gate")
 		load(t, conn, Render(labGate()))
 		direct.require(t, false, "with the gate")
+	}
+}
+
+func TestWildcardPortIsClosedOnTheLinkLocalAddress(t *testing.T) {
+	conn, l := dial(t), newLab(t)
+	listener, err := net.Listen("tcp", ":8080")
+	must(t, err)
+	defer listener.Close()
+	connect := func(patience time.Duration) error {
+		return within(l.world, func() error {
+			link, err := net.InterfaceByName(ethernetLink.name)
+			if err != nil {
+				return err
+			}
+			// The address that the kernel derives from the hardware address of the server's end.
+			client, err := net.DialTimeout("tcp", fmt.Sprintf("[fe80::ff:fe00:%d01%%%d]:8080", ethernetLink.number, link.Index), patience)
+			if err == nil {
+				client.Close()
+			}
+			return err
+		})
+	}
+	// The address appears a moment after the link is up.
+	for deadline := time.Now().Add(10 * time.Second); connect(5*time.Second) != nil; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("no connection even without the gate")
+		}
+	}
+	load(t, conn, Render(labGate(tcpPort(8080, nil))))
+	if connect(100*time.Millisecond) == nil {
+		t.Fatal("a neighbour connects to the link-local address")
 	}
 }
 

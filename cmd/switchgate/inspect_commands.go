@@ -82,6 +82,6 @@ func printChecks(w io.Writer, checks []smoke.Check) {
 		method := strings.TrimSuffix("by "+string(check.Method), "by none")
 		fmt.Fprintf(table, "%s\t%s\t%s\n", check.Result, method, strings.TrimSuffix(check.Claim+": "+check.Detail, ": "))
 	}
-	table.Flush()
+	_ = table.Flush() // a closed pipe leaves nobody to tell
 	fmt.Fprintf(w, "%d passed, %d failed, %d cannot be proved from this host.\n", count[smoke.Pass], count[smoke.Fail], count[smoke.Unproven])
 }

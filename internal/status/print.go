@@ -25,7 +25,7 @@ func (r Report) Print(w io.Writer) {
 			}
 			fmt.Fprintln(table)
 		}
-		table.Flush()
+		_ = table.Flush() // a closed pipe leaves nobody to tell
 		for _, bridge := range stack.Bridges {
 			edge := "closed to direct routing"
 			if !stack.GateActive {
