@@ -33,13 +33,13 @@ func (p *familyPlanner) reportDefeats(blocks []block) {
 			if first := slices.IndexFunc(met, func(rule Rule) bool {
 				return b.sourcePort() == "any" && covers(b.source(), rule.From) && (!p.filed[rule] || i < position[rule.block(p.Stack)])
 			}); first >= 0 {
-				p.warnOfDefeat(fmt.Sprintf("your UFW rule `%s` comes first, and refuses what `%s` admits", b, met[first]))
+				p.warnOfDefeat(b, fmt.Sprintf("your UFW rule `%s` comes first, and refuses what `%s` admits", b, met[first]))
 			}
 		} else if !slices.ContainsFunc(met, b.admitsNoMoreThan) {
 			p.outflank(met)
 			// Trusting a whole network with the host, as `ufw allow in on tailscale0` does, is no oversight.
 			if met[0].Out != "" || b.ports() != "any" {
-				p.warnOfDefeat(fmt.Sprintf("your UFW rule `%s` admits more than `%s`, so UFW does not back up the nft gate there", b, met[0]))
+				p.warnOfDefeat(b, fmt.Sprintf("your UFW rule `%s` admits more than `%s`, so UFW does not back up the nft gate there", b, met[0]))
 			}
 		}
 	}
@@ -84,7 +84,10 @@ func (p *familyPlanner) outflank(rules []Rule) {
 	}
 }
 
-func (p *familyPlanner) warnOfDefeat(message string) {
+func (p *familyPlanner) warnOfDefeat(b block, message string) {
+	if slices.Contains(p.changed, b.text) {
+		return
+	}
 	p.plan.Findings = append(p.plan.Findings, finding.Finding{
 		Rule: Defeated, Severity: finding.Warning, File: p.edit.family.rulesFile(), Message: message,
 		Fix: "If that is not what you want, find it with `sudo ufw status numbered` and delete it.",

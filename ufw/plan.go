@@ -102,6 +102,7 @@ type familyPlanner struct {
 	edit    edit
 	foreign map[string]bool // traffic that someone else has a rule for
 	filed   map[Rule]bool   // our rules that were in the file
+	changed []string        // the text of each block that is reported as a conflict
 }
 
 func (p *familyPlanner) byTraffic(rules []Rule) map[string]Rule {
@@ -139,6 +140,7 @@ func (p *familyPlanner) keep(blocks []block) []block {
 				Message: fmt.Sprintf("the UFW rule `%s` was changed since switchgate wrote it, and is left as it is; the nft gate still decides", b),
 				Fix:     "Delete it with ufw, or add --force to replace it and keep a copy.",
 			})
+			p.changed = append(p.changed, b.text)
 			if isLeased {
 				p.plan.Leases = append(p.plan.Leases, old) // or the next run would take it for the administrator's own
 			}
