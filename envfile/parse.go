@@ -18,6 +18,9 @@ import (
 // MaxBytes limits an env file, and also the text that its variables expand to.
 const MaxBytes = 1 << 20
 
+// maxFindings bounds what is said about a file that is no env file at all.
+const maxFindings = 1000
+
 // Scope is what the variables in an env file see besides its earlier keys. Either part may be nil.
 type Scope struct {
 	Before Lookup // wins over the file's keys
@@ -56,6 +59,14 @@ func Parse(path string, data []byte, scope Scope) (*File, finding.List) {
 			p.Add(rule.InputLimit, rule.Place{File: path, Line: s.line},
 				"the env file's variables expand to more than the limit of 1 MiB", "Use fewer or shorter ${…} references.")
 			return nil, p.Findings
+		}
+		if len(p.Findings) > maxFindings {
+			if p.Findings.Blocks() {
+				p.Add(rule.InputLimit, rule.Place{File: path, Line: s.line},
+					"the env file has more than the limit of 1,000 problems, so the rest is not read", "Check that this is the right file.")
+				return nil, p.Findings
+			}
+			p.Findings = p.Findings[:maxFindings/10] // only warnings, and the first ones say enough
 		}
 		previous = s
 	}

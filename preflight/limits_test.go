@@ -46,8 +46,8 @@ func TestHostileInputIsRefusedCheaply(t *testing.T) {
 		edit edit
 		says string
 	}{
-		"alias bomb":           {overlay(bomb), "250,000 YAML values"},
-		"included alias bomb":  {all(file("b.yaml", bomb), overlay("include: [b.yaml]")), "250,000 YAML values"},
+		"alias bomb":           {overlay(bomb), "250,000 YAML"},
+		"included alias bomb":  {all(file("b.yaml", bomb), overlay("include: [b.yaml]")), "250,000 YAML"},
 		"long string aliased":  {overlay("x-a: &a " + strings.Repeat("a", 1<<20) + "\nx-b: [" + strings.Repeat("*a,", 20) + "]"), "16 MiB"},
 		"variable repeated":    {all(env("BIG="+strings.Repeat("a", 1<<19)), overlay("x-a: "+strings.Repeat("$BIG", 1000))), "16 MiB"},
 		"defaults on one line": {overlay("x-a: " + strings.Repeat("${A:-a}", 100_000)), "16 MiB"},
@@ -62,9 +62,12 @@ func TestHostileInputIsRefusedCheaply(t *testing.T) {
 		"endless env_file":     {service("web", "env_file: /dev/zero"), "not a regular file"},
 		"oversized Compose":    {shell("truncate -s 10G switchgate.yaml"), "16 MiB"},
 		"oversized env":        {shell("truncate -s 10G .env"), "1 MiB"},
-		"millions of values":   {overlay("x-a: [" + strings.Repeat("a,", 4<<20) + "]"), "250,000 YAML values"},
+		"millions of values":   {overlay("x-a: [" + strings.Repeat("a,", 4<<20) + "]"), "250,000 YAML"},
 		"deep nesting":         {overlay("x-a: " + strings.Repeat("[", 5000) + strings.Repeat("]", 5000)), "100 levels"},
-		"wide mapping":         {overlay(lines(50_000, "x-#: a\n")), "5,000 keys"},
+		"wide mapping":         {overlay(lines(120_000, "x-#: a\n")), "5,000 keys"},
+		"one anchor":           {overlay("x-a: &a v\nx-b: [" + strings.Repeat("*a,", 60_000) + "]"), "5,000 aliases"},
+		"documents":            {overlay(strings.Repeat("---\nx-a: b\n", 5000)), "100 documents"},
+		"no env file at all":   {appendEnv(strings.Repeat("a b\n", 250_000)), "1,000 problems"},
 		"services":             {overlay("services:\n" + lines(999, "  s#: {image: a:1}\n")), "1,000 services"},
 		"ports":                {service("web", "ports: ["+lines(3, "'10.0.0.#:1-65535:1-65535',")+"]"), "131,072"},
 		"sources":              {sources(10_001), "10,000 sources"},

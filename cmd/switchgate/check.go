@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -39,6 +40,10 @@ func (a *app) checkCommand() *cobra.Command {
 }
 
 func (a *app) check(ctx context.Context, input preflight.Input, sarif bool) {
+	// compose-go makes much garbage and keeps little. Collecting less often saves a quarter of the run.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(128 << 20)
+
 	result := checkResult{Published: []preflight.Published{}}
 	var ports []policy.Port
 	deployment, findings := preflight.Load(ctx, input)

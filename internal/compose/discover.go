@@ -10,6 +10,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/cli"
 	"github.com/compose-spec/compose-go/v2/consts"
 	composeloader "github.com/compose-spec/compose-go/v2/loader"
+	"go.yaml.in/yaml/v4"
 
 	"switchgate/internal/git"
 	"switchgate/internal/rule"
@@ -104,7 +105,8 @@ func (l *loader) projectName(files []*source) string {
 		for _, file := range files {
 			for _, root := range file.yaml {
 				var named struct{ Name string }
-				if root.Decode(&named) == nil && named.Name != "" {
+				// The search for repeated keys is quadratic, and no limit has been applied yet.
+				if root.Load(&named, yaml.WithUniqueKeys(false)) == nil && named.Name != "" {
 					written, place.File = named.Name, file.path
 				}
 			}

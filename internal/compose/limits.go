@@ -15,11 +15,13 @@ const (
 	MaxServices = 1000
 	MaxSources  = 10_000
 
-	maxValues = 250_000
-	maxKeys   = 5000
-	maxDepth  = 100
-	maxFiles  = 2000
-	maxPorts  = 1 << 17
+	maxValues    = 250_000
+	maxKeys      = 5000
+	maxDepth     = 100
+	maxAliases   = 5000 // of one anchor
+	maxDocuments = 100  // in one file
+	maxFiles     = 2000
+	maxPorts     = 1 << 17
 )
 
 // overLimit stops the load. Only the first limit that is passed is reported.
@@ -36,13 +38,13 @@ func (l *loader) spend(place rule.Place, size, values int) bool {
 	if !l.budget.Spend(size) {
 		l.overLimit(place, "16 MiB of Compose files, with aliases, variables and env_file expanded")
 	} else if l.values > maxValues {
-		l.overLimit(place, "250,000 YAML values, with aliases expanded")
+		l.overLimit(place, "250,000 YAML keys and values, with aliases expanded")
 	}
 	return !l.overrun
 }
 
-// tooDense spots a file with far too many values before the YAML parser spends 500 bytes on each.
-// Every value needs one of these marks, and few need more than two.
+// tooDense spots a file with too many values before the YAML parser spends 500 bytes on each.
+// Each of these marks starts one value or two.
 func tooDense(data []byte) bool {
 	marks := 0
 	for line := range bytes.Lines(data) {
@@ -52,7 +54,7 @@ func tooDense(data []byte) bool {
 			}
 		}
 	}
-	return marks > 2*maxValues
+	return marks > maxValues
 }
 
 // countPorts counts before compose-go turns each port of a range into an entry of its own.

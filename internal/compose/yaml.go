@@ -33,7 +33,10 @@ func (l *loader) parseYAML(path string, data []byte) []*yaml.Node {
 			l.reportBadYAML(path, data, err)
 			return nil
 		}
-		roots = append(roots, document.Content...)
+		if roots = append(roots, document.Content...); len(roots) > maxDocuments {
+			l.overLimit(rule.Place{File: path, Line: document.Line}, "100 documents in one file")
+			return nil
+		}
 	}
 }
 
@@ -48,14 +51,19 @@ type converter struct {
 
 // anchor is a converted node and the bytes that each alias of it adds. The node is nil while it is being converted.
 type anchor struct {
-	node  *node
-	bytes int
+	node    *node
+	bytes   int
+	aliases int
 }
 
 func (c *converter) convert(source *yaml.Node) *node {
 	n := &node{kind: kindNull, file: c.file, line: source.Line, values: 1}
 	if source.Kind == yaml.AliasNode {
 		target := c.anchors[source.Alias]
+		target.aliases++
+		if c.anchors[source.Alias] = target; target.aliases > maxAliases {
+			c.overLimit(n.place(), "5,000 aliases of one anchor")
+		}
 		if target.node == nil {
 			c.fail(rule.ComposeSyntax, n.place(), "an alias refers to a value that contains it", "Point the alias at a value outside itself.")
 		} else if c.spend(n.place(), target.bytes, target.node.values) {
@@ -81,7 +89,7 @@ func (c *converter) convert(source *yaml.Node) *node {
 		c.convertScalar(n, source)
 	}
 	if source.Anchor != "" {
-		c.anchors[source] = anchor{n, c.written - c.budget.Left - before}
+		c.anchors[source] = anchor{node: n, bytes: c.written - c.budget.Left - before}
 	}
 	return n
 }
@@ -110,6 +118,8 @@ func (c *converter) convertMapping(n *node, source *yaml.Node) {
 		}
 		c.written += len(f.key)
 		c.keys[f.key] = true
+		c.values++
+		n.values++
 		place := rule.Place{File: c.file, Line: f.line}
 		switch first, repeated := lines[f.key]; {
 		case repeated:
