@@ -285,3 +285,36 @@ func TestStacksDoNotDisturbEachOther(t *testing.T) {
 	one.must("uninstall")
 	open("proxy:7000")
 }
+
+func TestTakeoverKeepsAnUnpinnedStackWorking(t *testing.T) {
+	t.Parallel()
+	s := smallStack(t, harness.UpEmpty(t), "shop", 7001, "["+proxyAddress+"]", "  client: {image: busybox:local, init: true, command: sleep 1d}\n")
+	s.Shell("cd /opt/shop; docker compose up --detach; docker run --detach --init --name guest --network shop_default busybox:local sleep 1d")
+	s.must("install-web-gate")
+	running := s.Containers()
+	mustRefuseIn(t, s, "network-in-use", "install-systemd")
+	requireSame(t, "containers", running, s.Containers())
+	s.Run("docker", "rm", "--force", "guest")
+
+	editFile(t, s.Server, s.dir+"/compose.yaml", "sleep 1d", "sleep forever")
+	mustRefuseIn(t, s, "unhealthy", "install-systemd")
+	web := containerAddress(s.Server, "shop-web-1") + ":80"
+	requireSame(t, "a sibling, the proxy, the stranger, and the LAN by direct routing", []bool{true, true, false, false}, []bool{
+		answers(s.FromContainer("shop-client-1"), "tcp", web), answers(s.From(testhost.Proxy), "tcp", "100.64.0.10:7001"),
+		answers(s.From(testhost.Stranger), "tcp", "100.64.0.10:7001"), answers(s.From(testhost.LAN), "tcp", web),
+	})
+
+	// An operator who forgets, and moves the port with plain Compose, can still close it.
+	smallStack(t, s.Server, "shop", 7001, "["+proxyAddress+"]", "").install()
+	smallStack(t, s.Server, "shop", 7002, "["+proxyAddress+"]", "")
+	s.Shell("cd /opt/shop; docker compose down; docker compose up --detach --wait")
+	stranger := func() []bool {
+		return []bool{answers(s.From(testhost.Stranger), "tcp", "100.64.0.10:7002"), answers(s.From(testhost.Stranger), "tcp", containerAddress(s.Server, "shop-web-1")+":80")}
+	}
+	requireSame(t, "the stranger at the port and the address", []bool{true, true}, stranger())
+	mustRefuseIn(t, s, "port-unguarded", "status")
+	s.must("install-web-gate")
+	requireSame(t, "the stranger at the port and the address", []bool{false, false}, stranger())
+	s.must("install-systemd")
+	s.must("status")
+}

@@ -59,8 +59,9 @@ func (s *stack) installGate(ctx context.Context, deployment *preflight.Deploymen
 			return err
 		}
 	}
-	if active.Release == "" && !s.state.Deploying {
-		s.observeUnmanaged(ctx, deployment.Policy)
+	// With a release, a new port may already have been published by a `docker compose up` by hand.
+	if managed := active.Release != "" || s.state.Deploying; !managed || !same(bindings(previous), bindings(deployment.Policy)) {
+		s.observeContainers(ctx, deployment.Policy, managed)
 	}
 	var err error
 	if t.policy, err = s.assign(deployment, previous); err != nil {
@@ -95,8 +96,15 @@ func (s *stack) installGate(ctx context.Context, deployment *preflight.Deploymen
 	return nil
 }
 
-// observeUnmanaged has the gate cover containers that were started by hand. It never starts Docker, nor waits long for it.
-func (s *stack) observeUnmanaged(ctx context.Context, wanted policy.Policy) {
+func bindings(p policy.Policy) (all []policy.Binding) {
+	for _, port := range p.Ports {
+		all = append(all, port.Binding)
+	}
+	return all
+}
+
+// observeContainers has the gate cover containers that were started by hand. It never starts Docker, nor waits long for it.
+func (s *stack) observeContainers(ctx context.Context, wanted policy.Policy, managed bool) {
 	if !docker.Running() {
 		return
 	}
@@ -108,7 +116,11 @@ func (s *stack) observeUnmanaged(ctx context.Context, wanted policy.Policy) {
 			"Run install-web-gate again once Docker answers.")
 		return
 	}
-	s.state.InUse = release.Exposure(project, wanted)
+	if observed := release.Exposure(project, wanted); managed {
+		s.state.InUse = s.state.InUse.Covering(observed).Closed()
+	} else {
+		s.state.InUse = observed
+	}
 }
 
 func inputsOf(deployment *preflight.Deployment) state.Inputs {

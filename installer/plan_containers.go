@@ -24,6 +24,11 @@ func (s *stack) planContainers(ctx context.Context, p *plan, t target) error {
 		return err
 	}
 	if t.release == nil {
+		if t.uninstall && slices.ContainsFunc(project.Containers, release.Deployed) {
+			if err := s.host().CheckRemovable(ctx, project.Networks); err != nil {
+				return err
+			}
+		}
 		return s.planWithdrawal(p, t)
 	}
 	p.inUse = t.release.Uses
@@ -44,7 +49,7 @@ func (s *stack) planContainers(ctx context.Context, p *plan, t target) error {
 			return s.host().AwaitAddresses(ctx, t.release, min(release.AddressPatience, s.Timeout))
 		})
 	}
-	if err := errors.Join(s.planImages(ctx, p, t.release), s.planDirs(p, t)); err != nil {
+	if err := errors.Join(s.host().CheckRemovable(ctx, gap.Networks), s.planImages(ctx, p, t.release), s.planDirs(p, t)); err != nil {
 		return err
 	}
 	if starting {

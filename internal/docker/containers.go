@@ -79,12 +79,8 @@ func (c Container) Bindings() []policy.Binding {
 		for target, published := range ports {
 			number, protocol, _ := strings.Cut(target, "/")
 			for _, host := range published {
-				address, _ := netip.ParseAddr(host.HostIP)
-				if address.IsUnspecified() {
-					address = netip.Addr{}
-				}
 				binding := policy.Binding{
-					Service: c.Service(), Address: address, Protocol: policy.Protocol(protocol),
+					Service: c.Service(), Address: hostAddress(host.HostIP), Protocol: policy.Protocol(protocol),
 					Host: policy.Single(portNumber(host.HostPort)), Target: portNumber(number),
 				}
 				if binding.Host.First != 0 && (binding.Protocol == policy.TCP || binding.Protocol == policy.UDP) {
@@ -101,6 +97,27 @@ func portNumber(text string) uint16 {
 	return uint16(number)
 }
 
+// summary is a line of `docker ps`.
+type summary struct {
+	ID     string `json:"Id"`
+	Names  []string
+	Labels map[string]string
+	Ports  []struct {
+		IP, Type                string
+		PublicPort, PrivatePort uint16
+	}
+}
+
+func (s summary) name() string { return strings.TrimPrefix(strings.Join(s.Names, " "), "/") }
+
+// hostAddress is the zero address for a wildcard.
+func hostAddress(text string) netip.Addr {
+	if address, _ := netip.ParseAddr(text); !address.IsUnspecified() {
+		return address
+	}
+	return netip.Addr{}
+}
+
 // Containers returns a Compose project's service containers, running or not, by name.
 func (c *Client) Containers(ctx context.Context, project string) ([]Container, error) {
 	containers, err := c.Labelled(ctx, ProjectLabel+"="+project)
@@ -109,9 +126,7 @@ func (c *Client) Containers(ctx context.Context, project string) ([]Container, e
 
 // Labelled returns every container with a label, given as KEY=VALUE.
 func (c *Client) Labelled(ctx context.Context, label string) ([]Container, error) {
-	listed, err := get[[]struct {
-		ID string `json:"Id"`
-	}](ctx, c, "/containers/json?all=1&"+filter("label", label))
+	listed, err := get[[]summary](ctx, c, "/containers/json?all=1&"+filter("label", label))
 	if err != nil {
 		return nil, err
 	}
@@ -152,28 +167,17 @@ type Published struct {
 
 // AllPublished lists the ports of every running container.
 func (c *Client) AllPublished(ctx context.Context) ([]Published, error) {
-	listed, err := get[[]struct {
-		Names  []string
-		Labels map[string]string
-		Ports  []struct {
-			IP, Type                string
-			PublicPort, PrivatePort uint16
-		}
-	}](ctx, c, "/containers/json")
+	listed, err := get[[]summary](ctx, c, "/containers/json")
 	var published []Published
 	for _, container := range listed {
 		var bindings []policy.Binding
 		for _, port := range container.Ports {
-			address, _ := netip.ParseAddr(port.IP)
-			if address.IsUnspecified() {
-				address = netip.Addr{}
-			}
 			if port.PublicPort != 0 {
-				bindings = append(bindings, policy.Binding{Address: address, Protocol: policy.Protocol(port.Type), Host: policy.Single(port.PublicPort), Target: port.PrivatePort})
+				bindings = append(bindings, policy.Binding{Address: hostAddress(port.IP), Protocol: policy.Protocol(port.Type), Host: policy.Single(port.PublicPort), Target: port.PrivatePort})
 			}
 		}
 		for _, binding := range policy.MergeBindings(bindings) {
-			published = append(published, Published{strings.TrimPrefix(strings.Join(container.Names, " "), "/"), container.Labels[ProjectLabel], binding})
+			published = append(published, Published{container.name(), container.Labels[ProjectLabel], binding})
 		}
 	}
 	return published, err

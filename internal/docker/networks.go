@@ -82,3 +82,15 @@ func (c Container) AttachedTo(name string) bool {
 	_, attached := c.NetworkSettings.Networks[name]
 	return attached
 }
+
+// Guests lists the running containers on a network that are not the project's.
+func (c *Client) Guests(ctx context.Context, network Network, project string) ([]string, error) {
+	listed, err := get[[]summary](ctx, c, "/containers/json?"+filter("network", network.ID))
+	var guests []string
+	for _, container := range listed {
+		if container.Labels[ProjectLabel] != project || container.Labels[oneOffLabel] == "True" {
+			guests = append(guests, container.name())
+		}
+	}
+	return guests, err
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -89,7 +90,7 @@ func (c *Client) restoreNetworks(ctx context.Context, project string, old []Netw
 		return func(b Network) bool {
 			subnetA, poolA := a.Pool(true)
 			subnetB, poolB := b.Pool(true)
-			return a.Name == b.Name && subnetA == subnetB && poolA.IPRange == poolB.IPRange && a.Options[BridgeNameOption] == b.Options[BridgeNameOption]
+			return a.Name == b.Name && subnetA == subnetB && poolA.IPRange == poolB.IPRange && a.Bridge() == b.Bridge()
 		}
 	}
 	for _, network := range live {
@@ -99,6 +100,12 @@ func (c *Client) restoreNetworks(ctx context.Context, project string, old []Netw
 	}
 	for _, network := range old {
 		if !slices.ContainsFunc(live, same(network)) {
+			// The gate knows the bridge by its name, which Docker would otherwise take from the new ID.
+			if network.Driver == "bridge" {
+				options := map[string]string{BridgeNameOption: network.Bridge()}
+				maps.Copy(options, network.Options)
+				network.Options = options
+			}
 			network.ID = ""
 			err = errors.Join(err, post(ctx, c, "/networks/create", network))
 		}

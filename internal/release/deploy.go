@@ -113,15 +113,26 @@ func (h Host) tidyProject(ctx context.Context) (docker.Project, error) {
 	return h.Docker.Project(ctx, h.Store.Stack)
 }
 
+// CheckRemovable refuses, before anything stops, to replace a network that other containers depend on.
+func (h Host) CheckRemovable(ctx context.Context, networks []docker.Network) error {
+	for _, network := range networks {
+		guests, err := h.Docker.Guests(ctx, network, h.Store.Stack)
+		if err != nil {
+			return err
+		} else if len(guests) > 0 {
+			return finding.Refuse("network-in-use", fmt.Sprintf("network %s must be removed or made anew, and is also used by %s", network.Name, strings.Join(guests, ", ")),
+				"Stop those containers first. A network that stacks share is best marked `external: true`.")
+		}
+	}
+	return nil
+}
+
 func (h Host) removeNetworks(ctx context.Context, project docker.Project, networks []docker.Network) error {
 	err := h.Docker.Stop(ctx, slices.DeleteFunc(slices.Clone(project.Containers), func(container docker.Container) bool {
 		return !slices.ContainsFunc(networks, func(network docker.Network) bool { return container.AttachedTo(network.Name) })
 	}))
 	for _, network := range networks {
-		if removeErr := h.Docker.RemoveNetwork(ctx, network); removeErr != nil {
-			err = errors.Join(err, finding.Refuse("network-in-use", fmt.Sprintf("network %s cannot be removed: %v", network.Name, removeErr),
-				fmt.Sprintf("`sudo docker network inspect %s` lists what is attached; disconnect it, and run this again.", network.Name)))
-		}
+		err = errors.Join(err, h.Docker.RemoveNetwork(ctx, network))
 	}
 	return err
 }
