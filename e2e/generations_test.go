@@ -261,6 +261,21 @@ func TestDamagedStateIsReportedAndMended(t *testing.T) {
 	s.Reboot()
 	requireGated(t, s, "after the objects were written again")
 
+	s.Run("rm", "-r", "/var/lib/switchgate", "/etc/switchgate")
+	s.CutPower()
+	probe := s.Probe(s.From(testhost.Stranger), harness.Web, 200)
+	s.PowerOn()
+	s.Eventually("Docker is held back", func() bool {
+		return strings.Contains(s.Try("journalctl", "--boot", "--unit=docker").Stdout, "all record of its gate is gone")
+	})
+	s.Run("switchgate", "unit", "recover")
+	requireSame(t, "Docker starts after recovery", false, s.Try("systemctl", "start", "docker").Status == 0)
+	mustChange(t, s, "install-web-gate")
+	s.Shell("systemctl reset-failed docker docker.socket; systemctl start docker")
+	mustChange(t, s, "install-systemd")
+	requireGated(t, s, "after all state was lost")
+	requireSame(t, "the stranger's connections", 0, probe.Stop().Connected)
+
 	s.Run("rm", "-r", "/var/lib/switchgate")
 	mustChange(t, s, "uninstall", "--force")
 	requireSame(t, "leftovers", "", s.Shell("docker ps -q; { nft list ruleset; ufw status; ls /etc /etc/systemd/system; } | grep switchgate || true"))

@@ -65,7 +65,7 @@ func TestGuard(t *testing.T) {
 		"an anonymous set":   "insert rule TABLE published ip saddr { 100.64.0.66, 192.168.77.66 } accept",
 		"a flushed chain":    "flush chain TABLE published",
 		"an added element":   "add element TABLE peers0 { 100.64.0.66 }",
-		"a catch-all":        "add element TABLE peers0 { * }",
+		"a deleted element":  "delete element TABLE ports1 { 8081 }",
 		"a flushed set":      "flush set TABLE peers0",
 		"the dormant flag":   "add table TABLE { flags dormant; }",
 		"a drop policy":      "add chain TABLE forward { policy drop; }",

@@ -42,11 +42,12 @@ func (m *model) apply(command string, files condition, to int) bool {
 			m.add(modelled{condition: condition{files.Peer, now.Command}, openAs: &files})
 		}
 	case "install-systemd":
-		if files.Peer != now.Peer {
+		switch {
+		case files.Peer != now.Peer:
 			return false
-		} else if now.openAs != nil && (now.Command == "" || *now.openAs == files) {
+		case now.openAs != nil && (now.Command == "" || *now.openAs == files):
 			m.generations[m.current-1] = modelled{condition: files, parent: now.parent}
-		} else if files.Command != now.Command {
+		case files.Command != now.Command:
 			m.add(modelled{condition: files})
 		}
 	case "rollback":

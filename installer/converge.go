@@ -126,7 +126,7 @@ func (s *stack) converge(ctx context.Context, t target) error {
 		steps = append(steps, fmt.Sprintf("record generation %d as current", t.ledger.Current))
 	}
 	s.result.Steps = append(s.result.Steps, steps...)
-	if len(steps) == 0 && stored.Pending == nil && !(t.deploy && stored.Deploying) {
+	if len(steps) == 0 && stored.Pending == nil && (!t.deploy || !stored.Deploying) {
 		s.announceDeadline()
 		return nil
 	}

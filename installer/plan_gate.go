@@ -159,7 +159,7 @@ func (s *stack) planUFW(ctx context.Context, p *plan, want []ufw.Rule, filter uf
 				return err
 			}
 		}
-		return s.ufwRequest(want).Apply(ctx)
+		return s.ufwRequest(want).Apply(ctx, filter)
 	})
 	return nil
 }

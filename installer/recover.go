@@ -21,7 +21,7 @@ func Recover(ctx context.Context, options Options) (*Result, error) {
 	if err == nil {
 		err = s.recoverAll(ctx)
 	}
-	if err == nil && len(state.Host.Stacks()) == 0 {
+	if err == nil && len(state.Host.Stacks())+len(unitsWithoutState()) == 0 {
 		err = s.removeLeftovers(ctx)
 	}
 	return s.result, err

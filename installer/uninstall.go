@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"switchgate/internal/docker"
+	"switchgate/internal/finding"
 	"switchgate/internal/guard"
 	"switchgate/internal/leased"
 	"switchgate/internal/policy"
@@ -19,7 +20,9 @@ import (
 // Uninstall stops a stack, and then removes all that we installed for it. Volumes and bind mounts stay.
 func Uninstall(ctx context.Context, name string, options Options) (*Result, error) {
 	return exclusively(ctx, options, func(s *session) error {
-		if len(state.Host.Stacks()) == 0 {
+		if lost := unitsWithoutState(); len(state.Host.Stacks()) == 0 && len(lost) > 0 {
+			return finding.Refuse("state-damaged", lost[0]+" is installed, and all record of its stack is gone", "In that stack's folder, run `sudo install-web-gate`, and then uninstall.")
+		} else if len(state.Host.Stacks()) == 0 {
 			return s.removeLeftovers(ctx)
 		}
 		stack, err := s.choose(name)

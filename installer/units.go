@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"switchgate/internal/finding"
 	"switchgate/internal/guard"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
+	"switchgate/internal/systemd"
 	"switchgate/nft"
 	"switchgate/templates"
 )
@@ -33,7 +37,22 @@ func BeforeDocker(options Options) error {
 					"To start Docker with no gate, begin with `sudo switchgate uninstall --force --stack %s` instead, and leave out the last step.", name)))
 		}
 	}
+	for _, unit := range unitsWithoutState() {
+		failures = append(failures, finding.Refuse("gate-inactive",
+			fmt.Sprintf("Docker is held back, because %s is installed and all record of its gate is gone", filepath.Base(unit)),
+			fmt.Sprintf("In that stack's folder, run `sudo install-web-gate`. To start it with no gate, delete %s. Then run: sudo systemctl reset-failed docker docker.socket; sudo systemctl start docker", unit)))
+	}
 	return errors.Join(failures...)
+}
+
+// unitsWithoutState finds the stacks whose state and closed fallback have both been deleted. Their containers remain.
+func unitsWithoutState() []string {
+	units, _ := filepath.Glob(filepath.Join(systemd.UnitDir, templates.StackUnit("*")))
+	return slices.DeleteFunc(units, func(unit string) bool {
+		// A unit that an uninstall left, because it was edited, has lost the link that starts it with Docker.
+		_, err := os.Lstat(filepath.Join(systemd.UnitDir, "docker.service.wants", filepath.Base(unit)))
+		return err != nil || slices.ContainsFunc(state.Host.Stacks(), func(name string) bool { return templates.StackUnit(name) == filepath.Base(unit) })
+	})
 }
 
 func (s *session) ensureLoaded(name string) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/google/nftables"
+	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/userdata"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -159,7 +160,11 @@ func (r rule) encode(table *nftables.Table, chain string) *nftables.Rule {
 }
 
 func (c *Conn) queueSet(table *nftables.Table, s set) error {
-	created := &nftables.Set{Table: table, Name: s.name, KeyType: s.key, Interval: true}
+	created := &nftables.Set{Table: table, Name: s.name, KeyType: s.key, KeyByteOrder: binaryutil.BigEndian, Interval: s.intervals}
+	if !s.intervals {
+		// With a size the kernel picks a table that never resizes, which is faster and reads back the same every time.
+		created.Size = uint32(2 * len(s.bounds))
+	}
 	if err := c.library.AddSet(created, nil); err != nil {
 		return err
 	}

@@ -54,11 +54,12 @@ func TestEveryEditIsSeenAndUndone(t *testing.T) {
 		},
 		"flushed chain": func(_ *testing.T, c *nftables.Conn) { c.FlushChain(prerouting) },
 		"added element": func(t *testing.T, c *nftables.Conn) {
-			must(t, c.SetAddElements(peers, interval("100.64.0.66", "100.64.0.67")))
+			must(t, c.SetAddElements(peers, interval("100.64.0.66", "100.64.0.67")[:1]))
 		},
 		"lost end marker": func(t *testing.T, c *nftables.Conn) {
-			c.FlushSet(peers)
-			must(t, c.SetAddElements(peers, interval("100.64.0.20", "100.64.0.21")[:1]))
+			ranges := &nftables.Set{Table: table, Name: "peers1"}
+			c.FlushSet(ranges)
+			must(t, c.SetAddElements(ranges, interval("10.0.0.0", "11.0.0.0")[:1]))
 		},
 		"extra set": func(t *testing.T, c *nftables.Conn) {
 			must(t, c.AddSet(&nftables.Set{Table: table, Name: "extra", KeyType: nftables.TypeIPAddr}, nil))
@@ -170,7 +171,6 @@ func TestTenThousandSourcesReadBack(t *testing.T) {
 			for peer := netip.MustParseAddr(start); len(allow) < 10_000; peer = peer.Next().Next() {
 				allow = append(allow, policy.Source{Prefix: netip.PrefixFrom(peer, peer.BitLen())})
 				missing[bound{key: string(peer.AsSlice())}] = true
-				missing[bound{key: string(peer.Next().AsSlice()), end: true}] = true
 			}
 			want := Render(policy.Gate{Stack: "shop", Ports: []policy.GatedPort{tcpPort(443, allow)}})
 			load(t, dial(t), want, want.Held())

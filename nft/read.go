@@ -163,7 +163,7 @@ func (c *Conn) readSets(t *Table) error {
 		if flags&unix.NFT_SET_ANONYMOUS != 0 {
 			continue // it lives and dies with its rule
 		}
-		if flags == unix.NFT_SET_INTERVAL {
+		if read.intervals = flags == unix.NFT_SET_INTERVAL; read.intervals || flags == 0 {
 			if read.bounds, err = c.readBounds(&nftables.Set{Table: t.handle(), Name: read.name}); err != nil {
 				return err
 			}

@@ -71,7 +71,7 @@ func counted(comment string, m match, verdict expr.VerdictKind) rule {
 func admit(what string, m match) rule { return counted(admitPrefix+what, m, expr.VerdictAccept) }
 func drop(what string, m match) rule  { return counted(dropPrefix+what, m, expr.VerdictDrop) }
 
-// peerGroup is a port's sources of one family on one interface.
+// peerGroup is a set of a port's sources, of one family on one interface.
 type peerGroup struct {
 	iface string
 	is4   bool
@@ -91,10 +91,13 @@ func (r *renderer) peerGroups(port policy.GatedPort) []peerGroup {
 		}
 		prefixes[group] = append(prefixes[group], peer.Prefix)
 	}
-	for i, group := range groups {
-		groups[i].set = r.use("peers", addressSet(prefixes[group]))
+	var named []peerGroup
+	for _, group := range groups {
+		for _, s := range addressSets(prefixes[group]) {
+			named = append(named, peerGroup{group.iface, group.is4, r.use("peers", s)})
+		}
 	}
-	return groups
+	return named
 }
 
 // toPortChain keeps traffic on other ports to one lookup, however many ports are gated.
@@ -112,9 +115,9 @@ func (r *renderer) toPortChain(when match, server end, target string, hostPorts 
 				ranges = append(ranges, port.Ports)
 			}
 		}
-		if len(ranges) > 0 {
+		for _, s := range portSets(ranges) {
 			jump := match{&expr.Verdict{Kind: expr.VerdictJump, Chain: target}}
-			rules = append(rules, rule{exprs: all(when, server.portIn(protocol, r.use("ports", portSet(ranges))), jump)})
+			rules = append(rules, rule{exprs: all(when, server.portIn(protocol, r.use("ports", s)), jump)})
 		}
 	}
 	return rules
@@ -183,7 +186,7 @@ func (r *renderer) egressProxies() []rule {
 		}
 		private := slices.DeleteFunc(policy.NotTheInternet(), func(p netip.Prefix) bool { return p.Addr().Is6() })
 		rules = append(rules,
-			drop(ProxyRefused(proxy.Service), all(from, destination.addressIn(r.use("private", addressSet(private)), true))),
+			drop(ProxyRefused(proxy.Service), all(from, destination.addressIn(r.use("private", addressSets(private)[0]), true))),
 			drop(ProxyRefused(proxy.Service), all(from, destination.isHost())),
 			drop("IPv6 from "+proxy.Bridge, all(arrivesOn(proxy.Bridge), family(false), destination.isHost())))
 	}

@@ -17,24 +17,26 @@ import (
 const lockPath = "/run/ufw.lock"
 
 // Apply meets the request under UFW's own lock, and returns once files and kernel have been read back.
-func (r Request) Apply(ctx context.Context) error {
-	unlock, err := lock(ctx)
+// The first pass goes by filter, which may be out of date: reading it anew would wait for the kernel to finish the nft change.
+func (r Request) Apply(ctx context.Context, filter Filter) error {
+	unlock, waited, err := lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	// One pass writes and the next confirms. A forced replacement takes one more.
-	for range 4 {
-		filter, err := ReadFilter(ctx)
-		if err != nil {
-			return err
+	for pass := range 5 {
+		if pass > 0 || waited {
+			if filter, err = ReadFilter(ctx); err != nil {
+				return err
+			}
 		}
 		plan, err := r.Plan(ctx, filter)
-		if err != nil || !plan.Changes() {
+		if err != nil || !plan.Changes() && pass > 0 {
 			return err
 		}
 		for _, e := range plan.edits {
-			if err := e.apply(ctx); err != nil {
+			if err := e.apply(ctx); err != nil && pass > 0 {
 				return err
 			}
 		}
@@ -67,10 +69,10 @@ func rewrite(path, text string) error {
 }
 
 // lock takes the fcntl lock that the ufw command waits for.
-func lock(ctx context.Context) (unlock func(), err error) {
+func lock(ctx context.Context) (unlock func(), waited bool, err error) {
 	file, err := os.OpenFile(lockPath, os.O_RDWR|os.O_CREATE, 0o644)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("another ufw command has held "+lockPath+" for a minute"))
 	defer cancel()
@@ -78,9 +80,10 @@ func lock(ctx context.Context) (unlock func(), err error) {
 		select {
 		case <-ctx.Done():
 			file.Close()
-			return nil, context.Cause(ctx)
+			return nil, true, context.Cause(ctx)
 		case <-time.After(10 * time.Millisecond):
+			waited = true
 		}
 	}
-	return func() { file.Close() }, nil
+	return func() { file.Close() }, waited, nil
 }

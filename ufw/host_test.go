@@ -1,6 +1,7 @@
 package ufw
 
 import (
+	"errors"
 	"net/netip"
 	"strings"
 	"testing"
@@ -54,7 +55,10 @@ func (s server) plan(request Request) (plan Plan) {
 func (s server) apply(request Request) Plan {
 	s.t.Helper()
 	plan := s.plan(request)
-	s.inside(func() error { return request.Apply(s.t.Context()) })
+	s.inside(func() error {
+		filter, err := ReadFilter(s.t.Context())
+		return errors.Join(err, request.Apply(s.t.Context(), filter))
+	})
 	return plan
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,9 @@ import (
 	"switchgate/installer"
 	"switchgate/internal/report"
 )
+
+// gcPercent lets a small stack's run end before the first collection.
+const gcPercent = 200
 
 // changeCommands are those that change the host.
 func (a *app) changeCommands() []*cobra.Command {
@@ -110,6 +114,7 @@ func (a *app) newChange(use, short, long string, run func(context.Context, insta
 			if !a.json {
 				c.options.Progress = func(line string) { fmt.Fprintln(a.stdout, "  "+line) }
 			}
+			debug.SetGCPercent(gcPercent)
 			result, err := run(command.Context(), c.options)
 			a.showChange(result, a.conclude(result.Findings, err))
 			return nil

@@ -4,11 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"net"
+	"slices"
 	"time"
 
+	"switchgate/internal/policy"
 	"switchgate/internal/state"
 	"switchgate/internal/systemd"
 	"switchgate/templates"
+	"switchgate/ufw"
 )
 
 // call is a request for the guard's loop, or with ended the news that its connection has closed.
@@ -54,11 +57,22 @@ func (g *guard) answer(ctx context.Context, c call) {
 	}
 	g.owners[c.Gate.Stack] = c.conn
 	var answer response
-	if err := g.Enforce(ctx, c.Gate); err != nil {
+	if err := g.enforceQuickly(ctx, c.Gate); err != nil {
 		answer.Error = err.Error()
 	}
 	_ = c.conn.SetWriteDeadline(time.Now().Add(time.Second))
 	_ = json.NewEncoder(c.conn).Encode(answer) // a caller that has gone is noticed by listen
+}
+
+// enforceQuickly leaves the forwarding chains alone when the bridges stay the same, as the guard watches them anyway.
+// Any iptables command that follows an nft deletion waits some 15 ms for the kernel.
+func (g *guard) enforceQuickly(ctx context.Context, gate policy.Gate) error {
+	if known, ok := g.gates[gate.Stack]; !ok || !slices.Equal(known.bridges, ufw.Bridges(gate)) || g.forwardingDue != nil || g.retryDue != nil {
+		return g.Enforce(ctx, gate)
+	}
+	g.Set(gate)
+	_, err := g.Tables(gate.Stack)
+	return err
 }
 
 // returnToStored changes nothing after a run that committed, and takes back the gate of one that was killed.

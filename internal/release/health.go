@@ -13,7 +13,7 @@ import (
 
 const (
 	// A container with no health check has to stay up this long; one that has crashed, longer.
-	settleTime      = time.Second
+	settleTime      = 750 * time.Millisecond
 	settleAfterExit = 10 * time.Second
 	// Many services exit a few times while their database starts. Docker's back-off makes this about six seconds.
 	toleratedExits = 6
@@ -111,7 +111,7 @@ func (h Host) AwaitHealthy(ctx context.Context, r *Release, timeout time.Duratio
 			announced = list
 			h.Progress("waiting for " + list)
 		}
-		if err := pause(ctx, min(time.Second, 40*time.Millisecond+time.Since(start)/20)); err != nil {
+		if err := pause(ctx, min(time.Second, 20*time.Millisecond+time.Since(start)/20)); err != nil {
 			return err
 		}
 	}

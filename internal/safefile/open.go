@@ -26,7 +26,7 @@ func openAt(dir int, path, name string, flags int, resolve uint64) (*os.File, er
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: resolve | unix.RESOLVE_NO_SYMLINKS}
 	for {
 		fd, err := unix.Openat2(dir, path, &how)
-		switch err { //nolint:errorlint // a raw errno
+		switch err {
 		case nil:
 			return os.NewFile(uintptr(fd), name), nil
 		case unix.EINTR:
