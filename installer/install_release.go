@@ -109,25 +109,3 @@ func (s *stack) releaseTarget(ctx context.Context, deployment *preflight.Deploym
 	}
 	return t, nil
 }
-
-// record completes the generation that install-web-gate opened for these inputs, or else adds one.
-func (s *stack) record(built *release.Release, digest state.Digest, inputs state.Inputs) state.Ledger {
-	active := s.state.Active()
-	completes := active.Open && (active.Release == "" || active.Inputs == state.DigestOf(state.Encode(inputs)))
-	if digest == active.Release && !completes {
-		return s.state.Ledger
-	}
-	running, _ := release.Load(s.store, active.Release)
-	generation := s.newGeneration(active, inputs)
-	generation.Release = digest
-	if digest != active.Release {
-		generation.Changes = built.Changes(running)
-	}
-	if !completes {
-		return s.state.Append(generation)
-	}
-	active.Release, active.Inputs, active.Open = digest, generation.Inputs, false
-	active.Changes = slices.Concat(active.Changes, generation.Changes)
-	active.Keys = slices.Compact(slices.Sorted(slices.Values(slices.Concat(active.Keys, generation.Keys))))
-	return s.state.Replace(active)
-}
