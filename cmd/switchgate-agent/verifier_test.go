@@ -231,3 +231,27 @@ func TestStoppingTheVerifierEndsTheRequest(t *testing.T) {
 		t.Errorf("got %+v and %v, or the sleeper is still there", got, v.process.ProcessState)
 	}
 }
+
+func TestAFullLineIsRefusedAndAStopCancelsIt(t *testing.T) {
+	const places, extra = 64, 3
+	v := startVerifier(t)
+	running, answered := make(chan verdict), make(chan verdict, places+extra)
+	go func() { running <- v.make("hang") }()
+	v.sleeper()
+	for range places - 1 + extra {
+		go func() { answered <- v.make("test") }()
+	}
+	// Nothing else is answered while the first request runs, so after these the line is full.
+	for range extra {
+		if got := <-answered; got.Status != 503 || !strings.Contains(got.Error, "try again later") {
+			t.Errorf("beyond the line: %+v", got)
+		}
+	}
+	v.stop()
+	<-running
+	for range places - 1 {
+		if got := <-answered; got.Status != 408 || got.Output != "" || got.Manifest != "" {
+			t.Errorf("in the line: %+v", got)
+		}
+	}
+}
