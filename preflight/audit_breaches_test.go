@@ -17,6 +17,12 @@ func gitConfig(arguments string) edit {
 	return shell("cd ../workspace; git config --file .git/config " + arguments)
 }
 
+// entrypointInputs has OpenCode's entrypoint read the secrets that script prepares, and mounts volumes too.
+func entrypointInputs(script, volumes string) edit {
+	return all(shell("umask 077; mkdir secrets managed; "+script), service("opencode",
+		"entrypoint: [switchgate-agent, entrypoint, --opencode, --secrets, /run/s, --managed=/run/m, --], volumes: ['./secrets:/run/s:ro', "+volumes+"]"))
+}
+
 var containerBreaches = []breach{
 	{"docker-socket", "plain", mount("web", "/var/run/docker.sock:/s:ro"), "even when read-only"},
 	{"docker-socket", "plain", mount("web", "/var/run:/r:ro"), "with it the Docker socket"},
@@ -88,6 +94,8 @@ var secretBreaches = []breach{
 	{"secret-required", "plain", env("DB_PASSWORD="), "POSTGRES_PASSWORD of db"},
 	{"secret-required", "plain", env("FORGEMIND_GITHUB_REPOSITORY=team/app"), "ANTHROPIC_API_KEY"},
 	{"secret-required", "switchyard", env("OPENCODE_SERVER_PASSWORD"), "OPENCODE_SERVER_PASSWORD"},
+	{"secret-required", "switchyard", entrypointInputs("echo opencode-change-me >secrets/OPENCODE_SERVER_PASSWORD", ""), "holds a default"},
+	{"secret-required", "switchyard", all(env("OPENCODE_SERVER_PASSWORD"), entrypointInputs("echo x >secrets/OTHER", "")), "is empty or not set"},
 	{"secret-required", "switchyard", env("GITEA_TOKEN="), "GITEA_TOKEN"},
 	{"secret-empty", "plain", env("ADMIN_PASSWORD="), "ADMIN_PASSWORD"},
 	{"secret-literal", "plain", service("web", "environment: {API_TOKEN: 'x1y2@SECRET@'}"), "API_TOKEN of web"},
@@ -140,6 +148,10 @@ var switchyardBreaches = []breach{
 	{"opencode-strict", "switchyard", service("opencode", "environment: {OPENCODE_PERMISSION: '{}'}"), "overrides"},
 	{"opencode-strict", "switchyard", service("opencode", "environment: {OPENCODE_SECURITY_MODE: development}"), "gets another"},
 	{"opencode-strict", "switchyard", service("opencode", "environment: {XDG_DATA_HOME: /tmp}"), "XDG_DATA_HOME"},
+	{"opencode-strict", "switchyard", service("opencode", "environment: {OPENCODE_EXPERIMENTAL_X: 1}"), "strict startup refuses"},
+	{"opencode-strict", "switchyard", service("opencode", "environment: {NODE_OPTIONS: x}"), "NODE_OPTIONS"},
+	{"opencode-strict", "switchyard", service("opencode", "environment: {OPENCODE_DISABLE_AUTOUPDATE: 'false'}"), "must be true"},
+	{"opencode-strict", "switchyard", entrypointInputs("echo @SECRET@ >secrets/LD_PRELOAD", ""), "controls programs"},
 	{"opencode-strict", "plain", service("opencode", "image: a:1"), "OPENCODE_SECURITY_MODE"},
 	{"runtime-identity", "switchyard", env("OPENCODE_RUNTIME_UID=0"), "from 1"},
 	{"runtime-identity", "switchyard", service("verifier", "user: root"), "runtime user"},
@@ -159,6 +171,11 @@ var switchyardBreaches = []breach{
 	{"mount-matrix", "switchyard", mount("verifier", "${OPENCODE_WORKSPACE}/.open-pilot-worktrees:/w"), "may only read"},
 	{"mount-matrix", "switchyard", mount("verifier", ".:/source:ro"), "not among"},
 	{"mount-matrix", "switchyard", mount("web", "${OPENCODE_WORKSPACE}/.git:/g:ro"), "a part"},
+	{"mount-matrix", "switchyard", entrypointInputs("", "'./managed:/run/m'"), "can write"},
+	{"mount-matrix", "switchyard", entrypointInputs("", "'.:/run/m:ro'"), "own files"},
+	{"mount-matrix", "switchyard", entrypointInputs("", "'/home/ann/.config/opencode:/run/m:ro'"), "global"},
+	{"mount-matrix", "switchyard", entrypointInputs("", "'${OPENCODE_DATA_DIR}/m:/run/m:ro'"), "overlaps OPENCODE_DATA_DIR"},
+	{"mount-matrix", "switchyard", entrypointInputs("", "'./managed:/elsewhere:ro'"), "not among"},
 	{"mount-matrix", "switchyard", service("web", "volumes_from: [api]"), "volumes_from"},
 	{"verifier", "switchyard", service("verifier", "networks: [default]"), "not internal"},
 	{"verifier", "switchyard", service("verifier", "deploy: !reset null"), "`pids_limit`, `mem_limit`, `cpus`"},

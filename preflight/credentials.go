@@ -6,9 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"switchgate/internal/bindmount"
+	"switchgate/internal/compose"
 	"switchgate/internal/git"
 	"switchgate/internal/inputfile"
 	"switchgate/internal/rule"
@@ -42,10 +45,42 @@ func (a *auditor) checkCredentialFiles() {
 				value = filepath.Join(a.user.Home, below)
 			}
 			if path := absolute(a.Model.Project.WorkingDir, value); isFile(path) {
-				a.checkCredentialFile(path, a.Env.Place(key))
+				place := a.Env.Place(key)
+				place.Service = a.readerOf(path)
+				a.checkCredentialFile(path, place)
 			}
 		}
 	}
+}
+
+// readerOf returns a service that mounts a file, and prefers one that runs as the file's owner.
+func (a *auditor) readerOf(path string) (reader string) {
+	info, err := os.Lstat(path)
+	resolved := resolve(path)
+	for name := range a.Model.Services() {
+		if !slices.ContainsFunc(a.mounts[name], func(m hostMount) bool { return m.holds(resolved) }) {
+			continue
+		}
+		if reader = name; err == nil && a.mayOwn(name, info) {
+			break
+		}
+	}
+	return reader
+}
+
+// mayOwn reports whether a file's owner is the user that a service runs as.
+func (a *auditor) mayOwn(service string, info fs.FileInfo) bool {
+	const firstOrdinaryUID = 1000
+	uid, _ := inputfile.Owner(info)
+	if runsAs, numeric := bindmount.ParseUser(a.Model.Project.Services[service].User); numeric && runsAs.UID != 0 {
+		return uid == runsAs.UID
+	}
+	// Many entrypoints start as root and drop to the user that a variable names.
+	named := slices.ContainsFunc(a.variables[service], func(v compose.Variable) bool {
+		return strings.HasSuffix(v.Key, "UID") && v.Value.Reveal() == strconv.Itoa(uid)
+	})
+	// An image's own user is unknown here, so any system account may be it.
+	return named || uid < firstOrdinaryUID
 }
 
 func namesCredentialFile(key string) bool {
@@ -92,11 +127,7 @@ func (a *auditor) checkCredentialFile(path string, place rule.Place) {
 		a.Add(rule.CredentialFile, place, fmt.Sprintf("%s has mode %04o, so other users have access to it", subject, mode),
 			"Run `chmod 600 "+quoted+"`, and give it to the user that the service runs as.")
 	}
-	// An image's own user is unknown here, so any system account may own the file then.
-	const firstOrdinaryUID = 1000
-	uid, _ := inputfile.Owner(info)
-	runsAs, numeric := bindmount.ParseUser(a.Model.Project.Services[place.Service].User)
-	if !a.user.Trusts(info) && (numeric && uid != runsAs.UID || !numeric && uid >= firstOrdinaryUID) {
+	if uid, _ := inputfile.Owner(info); !a.user.Trusts(info) && !a.mayOwn(place.Service, info) {
 		a.Add(rule.CredentialFile, place, fmt.Sprintf("%s belongs to user %d, who is not root, you or the service's `user`", subject, uid),
 			"Give "+quoted+" to the user that the service runs as, and name that user with `user:`.")
 	}

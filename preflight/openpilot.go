@@ -10,48 +10,24 @@ import (
 	"switchgate/internal/finding"
 	"switchgate/internal/git"
 	"switchgate/internal/rule"
-	"switchgate/internal/workspace"
 )
 
 const (
 	openCodeService = "opencode"
 	verifierService = "verifier"
 
-	openCodeHome = "/home/opencode"
-	autonomyKey  = "OPEN_PILOT_AUTONOMY_MODE"
+	autonomyKey = "OPEN_PILOT_AUTONOMY_MODE"
 )
 
-var (
-	strictValues = [][2]string{
-		{"OPENCODE_SECURITY_MODE", "strict"},
-		{"OPENCODE_DISABLE_PROJECT_CONFIG", "true"},
-		{"OPENCODE_DISABLE_CLAUDE_CODE_PROMPT", "true"},
-		{"OPENCODE_DB", ":memory:"},
-		{"OPEN_PILOT_REPO_PATH", workspace.ContainerPath},
-		{"OPEN_PILOT_WORKTREE_ROOT", workspace.ContainerPath + "/" + workspace.WorktreeRootName},
-	}
-	// overrideKeys give OpenCode configuration, permissions or credentials that strict startup does not manage.
-	overrideKeys = []string{
-		"OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT", "OPENCODE_PERMISSION", "OPENCODE_AUTH_CONTENT",
-		"OPENCODE_TUI_CONFIG", "OPENCODE_TEST_HOME", "OPENCODE_TEST_MANAGED_CONFIG_DIR",
-	}
-	// managedPaths are the only places where the container may look for configuration.
-	managedPaths = [][2]string{
-		{"HOME", openCodeHome},
-		{"XDG_CONFIG_HOME", openCodeHome + "/.config"},
-		{"XDG_DATA_HOME", openCodeHome + "/.local/share"},
-		{"XDG_CACHE_HOME", openCodeHome + "/.cache"},
-		{"XDG_STATE_HOME", openCodeHome + "/.local/state"},
-		{configDirKey, openCodeHome + "/.config/opencode"},
-	}
-	shells = []string{"sh", "bash", "dash", "zsh", "fish", "env", "sudo", "xargs", "busybox"}
-)
+// shells run any other program.
+var shells = []string{"sh", "bash", "dash", "zsh", "fish", "env", "sudo", "xargs", "busybox"}
 
 func (a *auditor) checkOpenPilot(ctx context.Context) {
 	if !a.hasKeyWithPrefix("OPENCODE_", "OPEN_PILOT_") && !a.hasService(openCodeService) && !a.hasService(verifierService) {
 		return
 	}
 	a.checkStrictMode()
+	a.checkServerPassword()
 	a.checkCommandPolicy()
 	a.checkVerifier()
 	a.checkOrigin(a.checkWorkspace(ctx))
@@ -61,37 +37,6 @@ func (d *Deployment) hasService(name string) bool {
 	_, ok := d.Model.Project.Services[name]
 	return ok
 }
-
-func (a *auditor) checkStrictMode() {
-	for _, pair := range strictValues {
-		key, want := pair[0], pair[1]
-		if value := a.Env.Reveal(key); value != want && strings.EqualFold(value, want) && (want == "strict" || want == "true") {
-			f := rule.OpenCodeStrict.At(a.Env.Place(key), key+" is not in lower case, which strict startup insists on", "Set "+key+"="+want+".")
-			f.Severity = finding.Warning
-			a.Include(f)
-		} else {
-			a.requireExactly(rule.OpenCodeStrict, key, want, "and stated in the env file")
-		}
-		a.checkOverrides(rule.OpenCodeStrict, key)
-	}
-	if key := "OPENCODE_SERVER_PASSWORD"; a.Env.Reveal(key) == "" {
-		a.refuseKey(rule.SecretRequired, key, "is empty or not set, which leaves the OpenCode server open", freshSecretFix)
-	}
-	for _, s := range a.settings() {
-		if s.value != "" && slices.Contains(overrideKeys, s.key) {
-			a.Add(rule.OpenCodeStrict, s.place, s.key+" overrides what strict mode manages", "Remove it.")
-		}
-	}
-	for _, v := range a.variables[openCodeService] {
-		for _, pair := range managedPaths {
-			if v.Key == pair[0] && v.Value.Reveal() != pair[1] {
-				a.Add(rule.OpenCodeStrict, v.Place, v.Key+" of "+openCodeService+" must be "+pair[1], "Set it to that under the service's environment.")
-			}
-		}
-	}
-}
-
-func (a *auditor) isAutonomous() bool { return strings.EqualFold(a.Env.Reveal(autonomyKey), "full") }
 
 func (a *auditor) checkCommandPolicy() {
 	for _, key := range []string{command.ModeKey, command.AllowedKey, command.GitVerbsKey, command.DeniedKey} {
@@ -117,7 +62,7 @@ func (a *auditor) checkCommandPolicy() {
 	for _, f := range finding.Of(err) {
 		a.Add(rule.CommandPolicy, place(f.Key), f.Message, f.Fix)
 	}
-	if strings.TrimSpace(given[command.ModeKey].value) == "" && a.isAutonomous() {
+	if strings.TrimSpace(given[command.ModeKey].value) == "" && strings.EqualFold(strings.TrimSpace(a.Env.Reveal(autonomyKey)), "full") {
 		a.Add(rule.CommandPolicy, place(command.ModeKey), command.ModeKey+" is empty, which Switchyard reads as allow when "+autonomyKey+" is full",
 			"Set it to deny, or to allow if that is meant.")
 	}
@@ -146,8 +91,7 @@ func (a *auditor) checkOrigin(config *git.Config) {
 			a.Add(rule.GitOrigin, s.place, localKey+" is for tests, and must be off in production", "Set "+localKey+"=false.")
 		}
 	}
-	mode := a.Env.Reveal("OPEN_PILOT_GIT_PUSH_MODE")
-	pushes := strings.EqualFold(mode, "allow") || mode == "" && a.isAutonomous()
+	pushes := git.PushEnabled(a.Env.Reveal("OPEN_PILOT_GIT_PUSH_MODE"), a.Env.Reveal(autonomyKey))
 	if pushes && a.Env.Reveal("GITEA_TOKEN") == "" {
 		a.refuseKey(rule.SecretRequired, "GITEA_TOKEN", "is empty or not set, and pushing is on", "Set it, or set OPEN_PILOT_GIT_PUSH_MODE=disabled.")
 	}

@@ -1,32 +1,15 @@
 package preflight
 
 import (
-	"fmt"
-	"strconv"
 	"strings"
-	"time"
 
+	"switchgate/internal/agent/verifier"
+	"switchgate/internal/finding"
 	"switchgate/internal/rule"
 )
 
-const maxCommandTimeout = 10 * time.Minute
-
-var verifierCaps = []struct {
-	key string
-	max uint64
-}{
-	{"SWITCHYARD_VERIFIER_CONCURRENCY", 1},
-	{"SWITCHYARD_VERIFIER_OUTPUT_BYTES", 16 << 20},
-	{"SWITCHYARD_VERIFIER_SNAPSHOT_MAX_FILES", 100_000},
-	{"SWITCHYARD_VERIFIER_SNAPSHOT_MAX_BYTES", 1 << 30},
-}
-
 func (a *auditor) checkVerifier() {
-	for _, s := range a.settings() {
-		if s.value != "" {
-			a.checkVerifierCap(s)
-		}
-	}
+	a.checkVerifierLimits()
 	service, ok := a.Model.Project.Services[verifierService]
 	if !ok {
 		return
@@ -46,20 +29,20 @@ func (a *auditor) checkVerifier() {
 	}
 }
 
-func (a *auditor) checkVerifierCap(s setting) {
-	for _, limit := range verifierCaps {
-		if n, err := strconv.ParseUint(s.value, 10, 64); s.key == limit.key && (err != nil || n < 1 || n > limit.max) {
-			a.Add(rule.Verifier, s.place, fmt.Sprintf("%s must be a number from 1 to %d", s.key, limit.max), "Correct the value, or remove the key.")
+// checkVerifierLimits takes the settings one at a time, since each service may get a value of its own.
+func (a *auditor) checkVerifierLimits() {
+	for _, s := range a.settings() {
+		if !verifier.IsLimit(s.key) {
+			continue
 		}
-	}
-	if s.key != "OPEN_PILOT_COMMAND_TIMEOUT" {
-		return
-	}
-	timeout, err := time.ParseDuration(s.value)
-	if err != nil {
-		timeout, _ = time.ParseDuration(s.value + "s") // a bare number is seconds
-	}
-	if timeout <= 0 || timeout > maxCommandTimeout {
-		a.Add(rule.Verifier, s.place, s.key+" must be a duration of at most 10m", "Write it as in 120s.")
+		_, err := verifier.ParseSettings(func(key string) (string, bool) {
+			if key != s.key {
+				return "", false
+			}
+			return s.value, true
+		})
+		for _, f := range finding.Of(err) {
+			a.Add(rule.Verifier, s.place, f.Message, f.Fix)
+		}
 	}
 }

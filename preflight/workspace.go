@@ -64,7 +64,7 @@ func (a *auditor) checkWorkspace(ctx context.Context) *git.Config {
 			problems = append(problems, workspace.CheckDedicated(path, apart...)...)
 			apart = append(apart, path)
 		}
-		if _, rest := a.homes.split(path); a.homes.isOrHoldsOne(path) && path != "/" || rest == ".config/opencode" || rest == ".local/share/opencode" {
+		if filepath.IsAbs(path) && path != "/" && (a.homes.isOrHoldsOne(path) || a.homes.isGlobalOpenCode(path)) {
 			a.refuseKey(r, key, "is a home, or a user's global OpenCode directory", "Use a directory of its own, such as one below /srv.")
 		}
 		for _, problem := range problems {
@@ -113,55 +113,6 @@ func (a *auditor) checkRuntimeUsers(owner safefile.Owner) {
 		if a.hasService(name) && (!numeric || user != owner) && (name == verifierService || a.mountsWorkspace(name)) {
 			a.Add(rule.RuntimeIdentity, a.Model.Place(name, "user"), name+" does not run as the runtime user "+owner.String(),
 				"Give it `user: \"${OPENCODE_RUNTIME_UID}:${OPENCODE_RUNTIME_GID}\"`.")
-		}
-	}
-}
-
-// hostDirectory resolves one of the three keys as a bind source would be. It is empty if the key is.
-func (a *auditor) hostDirectory(key string) string {
-	if a.Env.Reveal(key) == "" {
-		return ""
-	}
-	return resolve(absolute(a.Model.Project.WorkingDir, a.Env.Reveal(key)))
-}
-
-func (a *auditor) mountsWorkspace(service string) bool {
-	root := a.hostDirectory(workspaceKey)
-	return root != "" && slices.ContainsFunc(a.mounts[service], func(m hostMount) bool { return overlap(m.resolved, root) })
-}
-
-func (a *auditor) checkMountMatrix() {
-	root := a.hostDirectory(workspaceKey)
-	if root == "" {
-		return
-	}
-	gitDir, worktrees := filepath.Join(root, ".git"), filepath.Join(root, workspace.WorktreeRootName)
-	for name, service := range a.Model.Services() {
-		confined := name == openCodeService || name == verifierService
-		if len(service.VolumesFrom) > 0 && (confined || slices.ContainsFunc(service.VolumesFrom, func(from string) bool {
-			other, _, _ := strings.Cut(from, ":")
-			return a.mountsWorkspace(other)
-		})) {
-			a.Add(rule.MountMatrix, a.Model.Place(name, "volumes_from"), name+" takes another container's mounts", "Remove volumes_from.")
-		}
-		for _, m := range a.mounts[name] {
-			refuse := func(predicate, fix string) { a.Add(rule.MountMatrix, m.place, name+" "+predicate, fix) }
-			switch {
-			case name == a.apiService(), m.isPublicData(), !confined && !overlap(m.resolved, root):
-			case m.holds(root):
-				refuse("mounts the whole workspace, which only the API may", "Remove the mount. OpenCode and the verifier get .git and "+workspace.WorktreeRootName+".")
-			case !confined:
-				refuse("mounts a part of the workspace", "Remove the mount.")
-			case within(m.resolved, gitDir), within(m.resolved, worktrees) && name == verifierService:
-				if !m.readOnly {
-					refuse("can write to a part of the workspace that it may only read", "Make the mount read-only.")
-				}
-			case within(m.resolved, worktrees), m.single && !within(m.resolved, root):
-			case name == openCodeService && (m.resolved == a.hostDirectory(configDirKey) || m.resolved == a.hostDirectory(dataDirKey)):
-			default:
-				refuse("mounts "+m.String()+", which is not among the directories meant for it",
-					"Remove the mount. It gets .git and "+workspace.WorktreeRootName+", and OpenCode also its config and data directories.")
-			}
 		}
 	}
 }

@@ -27,7 +27,7 @@ func plantedHome(t *testing.T) (Home, environ.Variables) {
 		agenttest.Write(t, home.path(name), "planted")
 	}
 	agenttest.Write(t, filepath.Join(home.dataDir(), "auth.json"), mixedAuth)
-	return home, environ.Variables{passwordKey: rand.Text(), "OPEN_PILOT_REPO_PATH": home.path("workspace")}
+	return home, environ.Variables{PasswordKey: rand.Text(), "OPEN_PILOT_REPO_PATH": home.path("workspace")}
 }
 
 func assertUntouched(t *testing.T, home Home) {

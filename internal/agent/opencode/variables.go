@@ -15,7 +15,8 @@ import (
 	"switchgate/internal/workspace"
 )
 
-const passwordKey = "OPENCODE_SERVER_PASSWORD"
+// PasswordKey holds the password that the server demands.
+const PasswordKey = "OPENCODE_SERVER_PASSWORD"
 
 func (h Home) locations() environ.Variables {
 	return environ.Variables{
@@ -41,6 +42,14 @@ func (h Home) strictVariables() environ.Variables {
 	}
 }
 
+// Required returns the variables that have one right value in strict mode.
+func (h Home) Required() environ.Variables {
+	variables := h.strictVariables()
+	maps.Copy(variables, h.locations())
+	variables["HOME"] = string(h)
+	return variables
+}
+
 // runtimeVariables restrain what OpenCode is built on.
 func runtimeVariables() environ.Variables {
 	return environ.Variables{
@@ -64,6 +73,15 @@ func IsOverride(name string) bool {
 	return !fixed && !slices.Contains(strings.Fields(harmless), setting)
 }
 
+// IsKnownOverride reports whether a variable is one of the overrides that hand OpenCode
+// configuration, permissions or credentials. No other program has a use for these names.
+func IsKnownOverride(name string) bool {
+	const known = `CONFIG CONFIG_CONTENT TUI_CONFIG PERMISSION AUTH_CONTENT CONSOLE_TOKEN MODELS_URL MODELS_PATH PLUGIN_META_FILE
+		TEST_HOME TEST_MANAGED_CONFIG_DIR`
+	setting, isOpenCode := strings.CutPrefix(name, "OPENCODE_")
+	return isOpenCode && slices.Contains(strings.Fields(known), setting)
+}
+
 // IsDefaultPassword reports whether password is one that Switchyard's examples ship.
 func IsDefaultPassword(password string) bool {
 	return password == "opencode-change-me" || password == "switchyard-local-opencode-password"
@@ -80,8 +98,8 @@ func (h Home) restrict(env environ.Variables) error {
 		}
 		delete(env, name)
 	}
-	if password := strings.TrimSpace(env[passwordKey]); password == "" || IsDefaultPassword(password) {
-		refusals = append(refusals, finding.Refuse("opencode-password", passwordKey+" is empty or a default, so anyone could use the server",
+	if password := strings.TrimSpace(env[PasswordKey]); password == "" || IsDefaultPassword(password) {
+		refusals = append(refusals, finding.Refuse("opencode-password", PasswordKey+" is empty or a default, so anyone could use the server",
 			"Write the output of `openssl rand -hex 32` to a file of that name in the --secrets directory."))
 	}
 	maps.Copy(env, runtimeVariables())

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -21,14 +19,15 @@ import (
 	"switchgate/internal/workspace"
 )
 
+// MaxFileBytes limits one secret file. The kernel refuses a variable of twice this.
+const MaxFileBytes = 64 << 10
+
 const (
-	largestFile  = 64 << 10 // the kernel refuses a variable of twice this
 	largestTotal = 512 << 10
 	mostEntries  = 1024
 )
 
-// Load reads the secrets in path. A file named like a variable becomes that variable, and *.env files
-// hold assignments, which win. It also returns the names, fit to print, of the files that are neither.
+// Load reads the secrets in path, and returns what Parse makes of them.
 func Load(path string) (variables environ.Variables, skipped []string, err error) {
 	dir, names, err := openDirectory(path)
 	if err != nil {
@@ -36,35 +35,20 @@ func Load(path string) (variables environ.Variables, skipped []string, err error
 	}
 	defer dir.Close()
 
-	variables, bundled, total := environ.Variables{}, environ.Variables{}, 0
+	contents, total := map[string]string{}, 0
 	for _, name := range names {
-		isBundle := strings.HasSuffix(name, ".env")
-		if strings.HasPrefix(name, ".") {
-			continue
-		} else if !isBundle && !isIdentifier(name) {
-			skipped = append(skipped, git.Printable(name))
-			continue
-		}
-		text, err := readSecret(dir, name)
-		if err != nil {
-			return nil, nil, err
+		text := ""
+		if isExported(name) {
+			if text, err = readSecret(dir, name); err != nil {
+				return nil, nil, err
+			}
 		}
 		if total += len(text); total > largestTotal {
 			return nil, nil, refuse(path, "holds more than 512 KiB of secrets", "Let the program read the large files itself.")
 		}
-		switch file := filepath.Join(path, name); {
-		case isBundle:
-			if err := parseBundle(file, text, bundled); err != nil {
-				return nil, nil, err
-			}
-		case isReserved(name):
-			return nil, nil, refuseReserved(file, name)
-		default:
-			variables[name] = wholeValue(text)
-		}
+		contents[name] = text
 	}
-	maps.Copy(variables, bundled)
-	return variables, skipped, nil
+	return Parse(path, contents)
 }
 
 func openDirectory(path string) (*os.File, []string, error) {
@@ -109,14 +93,14 @@ func readSecret(dir *os.File, name string) (string, error) {
 		return "", refuseUnread(path, err)
 	}
 	defer file.Close()
-	content, err := workspace.ReadRegular(file, largestFile)
+	content, err := workspace.ReadRegular(file, MaxFileBytes)
 	if err != nil {
 		return "", refuseUnread(path, err)
 	}
 	if slices.Contains(content, 0) {
 		return "", refuse(path, "holds a NUL byte, which no variable can", "Save it as UTF-8 text, not as UTF-16 or binary.")
 	}
-	return strings.TrimPrefix(string(content), "\ufeff"), checkWriters(file)
+	return string(content), checkWriters(file)
 }
 
 // checkWriters admits root as well as the runtime user, since root owns the files of Compose's `secrets:`.

@@ -2,11 +2,43 @@ package secrets
 
 import (
 	"fmt"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"switchgate/internal/agent/environ"
+	"switchgate/internal/git"
 )
+
+// Parse turns the files of dir, given by name, into variables. A file named like a variable becomes that variable,
+// and *.env files hold assignments, which win. It also returns the names, fit to print, of the files that are neither.
+func Parse(dir string, contents map[string]string) (variables environ.Variables, skipped []string, err error) {
+	variables, bundled := environ.Variables{}, environ.Variables{}
+	for _, name := range slices.Sorted(maps.Keys(contents)) {
+		switch file, text := filepath.Join(dir, name), strings.TrimPrefix(contents[name], "\ufeff"); {
+		case strings.HasPrefix(name, "."):
+		case !isExported(name):
+			skipped = append(skipped, git.Printable(name))
+		case strings.HasSuffix(name, bundleSuffix):
+			if err := parseBundle(file, text, bundled); err != nil {
+				return nil, nil, err
+			}
+		case isReserved(name):
+			return nil, nil, refuseReserved(file, name)
+		default:
+			variables[name] = wholeValue(text)
+		}
+	}
+	maps.Copy(variables, bundled)
+	return variables, skipped, nil
+}
+
+const bundleSuffix = ".env"
+
+func isExported(name string) bool {
+	return isIdentifier(name) || strings.HasSuffix(name, bundleSuffix) && !strings.HasPrefix(name, ".")
+}
 
 // wholeValue drops the line ending that an editor adds to a one-line secret. A PEM key keeps its own.
 func wholeValue(text string) string {
@@ -54,7 +86,7 @@ func isIdentifier(name string) bool {
 }
 
 // isReserved reports whether a variable chooses what code runs, where traffic goes or what policy holds.
-// The host's check cannot see into secret files, so such a setting would pass it unread.
+// Secret files can change after the host's check, so such a setting would pass it unread.
 func isReserved(name string) bool {
 	const (
 		names = `PATH HOME SHELL USER LOGNAME PWD IFS ENV CDPATH PS4 PROMPT_COMMAND SHELLOPTS BASHOPTS ZDOTDIR TMPDIR

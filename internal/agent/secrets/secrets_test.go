@@ -49,7 +49,7 @@ func TestRefusals(t *testing.T) {
 		"LINK is a symlink":          func() error { return os.Symlink("KEY", "LINK") },
 		"PIPE is not a regular file": func() error { return unix.Mkfifo("PIPE", 0o600) },
 		"larger than 64 KiB":         func() error { return os.Truncate("KEY", 1<<30) },
-		"more than 512 KiB":          func() error { return fill(9, largestFile) },
+		"more than 512 KiB":          func() error { return fill(9, MaxFileBytes) },
 		"more than 1024 entries":     func() error { return fill(1024, 0) },
 		"NUL byte":                   func() error { return write("KEY", secret+"\x00") },
 		"sets PATH":                  func() error { return write("PATH", secret) },

@@ -29,6 +29,11 @@ type Settings struct {
 	Timeout     time.Duration
 }
 
+// IsLimit reports whether a key is among those that set the verifier's caps.
+func IsLimit(key string) bool {
+	return key == timeoutKey || strings.HasPrefix(key, "SWITCHYARD_VERIFIER_")
+}
+
 // ParseSettings reads the settings through lookup, which works like os.LookupEnv.
 // finding.Of lists the error's problems, each with its Key and without its value.
 func ParseSettings(lookup func(key string) (string, bool)) (Settings, error) {
