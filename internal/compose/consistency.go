@@ -40,6 +40,9 @@ func (l *loader) checkConsistency(m *Model) {
 		for _, attribute := range undefinedReferences(m.Project, service) {
 			report(attribute, "names something under "+attribute+" that the stack does not define", "Define it under the top-level `"+attribute+":`, or correct the name.")
 		}
+		for _, attribute := range listsWithRepeats(service) {
+			report(attribute, "has the same entry twice under "+attribute, "Keep one. Compose adds an override file's entries to the others.")
+		}
 		if usesUnknownHome(service) {
 			report("volumes", "has a path under ~, and you have no home directory in /etc/passwd", "Write the path in full.")
 		}
@@ -101,6 +104,22 @@ func undefinedReferences(project *types.Project, service types.ServiceConfig) []
 		note("models", has(project.Models, name))
 	}
 	return slices.Compact(attributes)
+}
+
+// listsWithRepeats covers the lists in which Compose refuses a repeat. It drops those in other lists by itself.
+func listsWithRepeats(service types.ServiceConfig) []string {
+	var attributes []string
+	note := func(attribute string, list []string) {
+		if len(slices.Compact(slices.Sorted(slices.Values(list)))) < len(list) {
+			attributes = append(attributes, attribute)
+		}
+	}
+	note("device_cgroup_rules", service.DeviceCgroupRules)
+	note("external_links", service.ExternalLinks)
+	note("group_add", service.GroupAdd)
+	note("security_opt", service.SecurityOpt)
+	note("volumes_from", service.VolumesFrom)
+	return attributes
 }
 
 func has[M ~map[string]V, V any](definitions M, name string) bool {

@@ -1,15 +1,18 @@
 package compose
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"switchgate/envfile"
+	"switchgate/internal/git"
 	"switchgate/internal/inputfile"
 	"switchgate/internal/rule"
 )
@@ -71,7 +74,7 @@ func (l *loader) resolveEnvironment(m *Model) {
 			return *own[key], true
 		}}
 		for _, entry := range service.EnvFiles {
-			if file := l.readServiceFile(entry, m.Place(name, "env_file"), scope, contents); file != nil {
+			if file := l.readServiceFile(m, name, "env_file", entry, scope, contents); file != nil {
 				m.serviceEnvFiles[name] = append(m.serviceEnvFiles[name], file)
 				copyValues(values, file)
 			}
@@ -91,7 +94,7 @@ func (l *loader) resolveLabels(m *Model) {
 		labels := types.Mapping{}
 		for _, path := range service.LabelFiles {
 			entry := types.EnvFile{Path: path, Required: true}
-			if file := l.readServiceFile(entry, m.Place(name, "label_file"), envfile.Scope{Before: labels.Resolve}, contents); file != nil {
+			if file := l.readServiceFile(m, name, "label_file", entry, envfile.Scope{Before: labels.Resolve}, contents); file != nil {
 				copyValues(labels, file)
 			}
 		}
@@ -103,12 +106,13 @@ func (l *loader) resolveLabels(m *Model) {
 }
 
 // readServiceFile parses an env_file or label_file. contents holds the files that other services have read.
-func (l *loader) readServiceFile(entry types.EnvFile, place rule.Place, scope envfile.Scope, contents map[string][]byte) *envfile.File {
+func (l *loader) readServiceFile(m *Model, service, attribute string, entry types.EnvFile, scope envfile.Scope, contents map[string][]byte) *envfile.File {
+	place := m.Place(service, attribute)
 	data, known := contents[entry.Path]
 	if !known {
 		var err error
 		if data, err = inputfile.Read(entry.Path, envfile.MaxBytes); err != nil {
-			l.reportServiceFile(entry, place, err)
+			l.reportServiceFile(entry, place, m.fileLabel(service, attribute, entry.Path), err)
 			return nil
 		}
 		contents[entry.Path], l.inputs = data, append(l.inputs, entry.Path)
@@ -142,14 +146,24 @@ func (l *loader) readServiceFile(entry types.EnvFile, place rule.Place, scope en
 	return file
 }
 
-func (l *loader) reportServiceFile(entry types.EnvFile, place rule.Place, err error) {
+// fileLabel calls a service's file by its name only if the Compose file spells that out, with no variable in it.
+func (m *Model) fileLabel(service, attribute, path string) string {
+	for _, item := range m.items(definitionID{"services", service}, attribute) {
+		if written := cmp.Or(item.get("path"), item); written.uses == nil && filepath.Base(written.text) == filepath.Base(path) {
+			return "the " + attribute + " " + git.Printable(written.text) + " of " + service
+		}
+	}
+	return "a file that " + service + " takes variables from"
+}
+
+func (l *loader) reportServiceFile(entry types.EnvFile, place rule.Place, label string, err error) {
 	predicate, fix := inputfile.Explain(err)
-	switch message := "a file that " + place.Service + " takes variables from " + predicate; {
+	switch message := label + " " + predicate; {
 	case errors.Is(err, fs.ErrNotExist) && !bool(entry.Required), entry.Path == "/dev/null":
 	case errors.Is(err, inputfile.ErrTooLarge):
 		l.Include(envfile.TooLarge(place))
 	case errors.Is(err, fs.ErrPermission) && l.Lenient:
-		l.Add(rule.Unchecked, place, message+", so they are unchecked", fix)
+		l.Add(rule.Unchecked, place, message+", so it is unchecked", fix)
 	default:
 		l.Add(rule.EnvFile, place, message, fix)
 	}

@@ -125,7 +125,7 @@ func (c shapeCheck) report(path []string, place rule.Place, predicate, fix strin
 }
 
 func (c shapeCheck) value(n *node, want *shape, path []string, place rule.Place) {
-	if n.reset || n.kind == kindNull && c.partial {
+	if n.reset || n.kind == kindNull && c.partial && len(path) > 1 {
 		return
 	}
 	branches := want.branches()
@@ -136,7 +136,10 @@ func (c shapeCheck) value(n *node, want *shape, path []string, place rule.Place)
 			return slices.ContainsFunc(s.Type, func(k kind) bool { return k == kindInteger || k == kindNumber || k == kindBoolean })
 		})
 	}
-	if i < 0 {
+	if i < 0 && n.kind == kindNull {
+		c.report(path, place, "is empty, and must be "+describe(branches), "Remove the key, or put something under it.")
+		return
+	} else if i < 0 {
 		c.report(path, place, "must be "+describe(branches), "Correct the value, or remove the key. Quote a string that looks like something else.")
 		return
 	}

@@ -122,6 +122,8 @@ func (c *converter) convertMapping(n *node, source *yaml.Node) {
 		n.values++
 		place := rule.Place{File: c.file, Line: f.line}
 		switch first, repeated := lines[f.key]; {
+		case repeated && f.key == "<<":
+			c.fail(rule.ComposeSyntax, place, fmt.Sprintf("<< is already used on line %d", first), "Merge both at once, as in `<<: [*a, *b]`.")
 		case repeated:
 			c.fail(rule.ComposeSyntax, place, fmt.Sprintf("%s is already set on line %d", rule.Name(f.key), first), "Join the two, or remove one.")
 		case key.ShortTag() == "!!merge":
