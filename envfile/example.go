@@ -6,16 +6,37 @@ import (
 	"slices"
 )
 
-var exampleNames = []string{".env.example", "example.env", ".env.sample", ".env.template", ".env.dist", "env.example"}
+var (
+	exampleSuffixes = []string{".example", ".sample", ".template", ".dist"}
+	exampleNames    = []string{".env.example", "example.env", ".env.sample", ".env.template", ".env.dist", "env.example", "sample.env"}
+)
 
-// FindExample returns the first example env file in any of dirs, or nothing.
-func FindExample(dirs ...string) string {
-	for _, dir := range slices.Compact(dirs) {
+// NamedExample returns the example that is named after an env file, as db.env.example is, or nothing.
+func NamedExample(envFile string) string {
+	for _, suffix := range exampleSuffixes {
+		if exists(envFile + suffix) {
+			return envFile + suffix
+		}
+	}
+	return ""
+}
+
+// FindExample returns the example of a stack's own env file, from beside it or from otherDirs, or nothing.
+func FindExample(envFile string, otherDirs ...string) string {
+	if path := NamedExample(envFile); path != "" {
+		return path
+	}
+	for _, dir := range slices.Compact(append([]string{filepath.Dir(envFile)}, otherDirs...)) {
 		for _, name := range exampleNames {
-			if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-				return filepath.Join(dir, name)
+			if path := filepath.Join(dir, name); exists(path) {
+				return path
 			}
 		}
 	}
 	return ""
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

@@ -48,8 +48,7 @@ func (a *auditor) checkAgent(service types.ServiceConfig) {
 
 // exposesSecret also knows the env files' secrets under any other name.
 func (d *Deployment) exposesSecret(key, value string) bool {
-	_, inURL := secret.InURL(value)
-	return inURL || secret.Is(key, value) || d.secrets().find(value) >= 0
+	return hasPassword(value) || secret.Is(key, value) || d.secrets().find(value) >= 0
 }
 
 func (a *auditor) checkAgentPrivileges(service types.ServiceConfig) {

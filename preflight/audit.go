@@ -56,6 +56,11 @@ func (d *Deployment) Audit(ctx context.Context) finding.List {
 
 func (a *auditor) checkUnsetVariables() {
 	reported := map[string]bool{}
+	for _, uses := range a.uses {
+		for _, use := range uses {
+			reported[use.Name] = reported[use.Name] || use.Missing // that is an error already
+		}
+	}
 	for service := range a.Model.Services() {
 		for _, use := range a.uses[service] {
 			switch {

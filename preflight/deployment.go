@@ -20,6 +20,7 @@ import (
 // Input names a stack's files.
 type Input struct {
 	EnvFile      string // empty is ./.env, which may then be absent
+	EnvDraft     []byte // if set, the contents of an env file that may not be written yet
 	ComposeFiles []string
 	Installing   bool // refuse inputs that a third user can write
 }
@@ -63,7 +64,11 @@ func Load(ctx context.Context, input Input) (*Deployment, finding.List) {
 		return nil, finding.Of(err)
 	}
 	c := check{Deployment: &Deployment{user: inputfile.Invoker(), waived: map[waiver]bool{}}}
-	c.Env, c.Findings = OpenEnv(path, input.EnvFile == "")
+	if input.EnvDraft != nil {
+		c.Env, c.Findings = envfile.Parse(path, input.EnvDraft, shellScope(c.user, path))
+	} else {
+		c.Env, c.Findings = OpenEnv(path, input.EnvFile == "")
+	}
 	if c.Env == nil {
 		return nil, c.Findings
 	}

@@ -1,7 +1,7 @@
 package preflight
 
 import (
-	"path/filepath"
+	"cmp"
 
 	"switchgate/envfile"
 	"switchgate/internal/inputfile"
@@ -9,9 +9,24 @@ import (
 	"switchgate/internal/secret"
 )
 
-// readExample returns the example env file, which is empty if there is none, and reports the real secrets in it.
-func (a *auditor) readExample() *envfile.File {
-	path := envfile.FindExample(filepath.Dir(a.Env.Path), a.Model.Project.WorkingDir)
+// examples holds the example of each env file that has one, by the env file's path. The stack's own is under "".
+type examples map[string]*envfile.File
+
+func (e examples) of(path string) *envfile.File { return cmp.Or(e[path], e[""]) }
+
+func (a *auditor) readExamples() examples {
+	path := envfile.FindExample(a.Env.Path, a.Model.Project.WorkingDir)
+	all := examples{"": a.readExample(path)}
+	for _, file := range a.Model.EnvFiles {
+		if own := envfile.NamedExample(file.Path); own != "" {
+			all[file.Path] = a.readExample(own)
+		}
+	}
+	return all
+}
+
+// readExample returns an example env file, which is empty if there is none, and reports the real secrets in it.
+func (a *auditor) readExample(path string) *envfile.File {
 	if path == "" || path == a.Env.Path {
 		return &envfile.File{}
 	}

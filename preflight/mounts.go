@@ -125,7 +125,9 @@ var (
 	}
 	cloudDrives   = []string{"Dropbox", "Google Drive", "GoogleDrive", "OneDrive", "Nextcloud"}
 	engineSockets = []string{"/var/run/docker.sock", "/run/docker.sock", "/run/containerd/containerd.sock", "/run/podman/podman.sock"}
-	systemTrees   = []string{"/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/usr"}
+	// plainDevices give a container no hold on the host, and need to be writable to work.
+	plainDevices = []string{"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/net/tun", "/dev/dri"}
+	systemTrees  = []string{"/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/usr"}
 )
 
 func (h homes) isCredentialStore(path string) bool {
@@ -168,7 +170,7 @@ func (a *auditor) checkHostMounts(service types.ServiceConfig) {
 		case m.is(a.homes.isCredentialStore):
 			a.Add(rule.CredentialMount, m.place, name+" mounts "+m.String()+", which holds a user's or the host's credentials",
 				a.orAccept("Give the service a credential of its own", name, rule.CredentialMount))
-		case !m.readOnly && m.is(inSystemTree):
+		case !m.readOnly && !slices.Contains(plainDevices, m.resolved) && (m.is(inSystemTree) || overlap(m.resolved, "/var/lib/docker")):
 			a.Add(rule.HostAccess, m.place, name+" can write to "+m.String()+", which is part of the host's system",
 				a.orAccept("Add `:ro`, or keep the data under /srv", name, rule.HostAccess))
 		}

@@ -12,8 +12,9 @@ import (
 // OpenEnv reads a stack's own env file, by its absolute path, as the invoking user's Compose would.
 func OpenEnv(path string, optional bool) (*envfile.File, finding.List) {
 	user := inputfile.Invoker()
-	return envfile.Private{
-		Path: path, Optional: optional, User: user,
-		Scope: envfile.Scope{After: compose.ShellVariables(user.Home, filepath.Dir(path)).Resolve},
-	}.Open()
+	return envfile.Private{Path: path, Optional: optional, User: user, Scope: shellScope(user, path)}.Open()
+}
+
+func shellScope(user inputfile.User, envFile string) envfile.Scope {
+	return envfile.Scope{After: compose.ShellVariables(user.Home, filepath.Dir(envFile)).Resolve}
 }

@@ -95,6 +95,9 @@ func TestNoFalseAlarms(t *testing.T) {
 			service("web", "user: '4242', secrets: [t]", "secrets: {t: {file: '${API_TOKEN_FILE}'}}"))},
 		"file of the user in PUID": {"plain", all(asRoot, shell("umask 077; echo x >t; chown 4242 t"),
 			service("web", "environment: {PUID: 4242, API_TOKEN_FILE: /t}, volumes: ['./t:/t:ro']"))},
+		"integration that is off":   {"plain", env("SMTP_PASSWORD=", "GOOGLE_CLIENT_SECRET=", "TOKEN_ISSUER=example.com")},
+		"plain devices":             {"plain", service("web", `volumes: ["/dev/null:/etc/motd", "/dev/net/tun:/dev/net/tun"]`)},
+		"IPv6 without brackets":     {"plain", service("db", `ports: ["::1:6000:6000"]`)},
 		"model host on the gateway": {"switchyard", env("SWITCHYARD_MODEL_BIND_HOST=10.77.0.1", "LLAMA_LINE_PORT=5432")},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -141,6 +144,13 @@ func TestImageEnvOfAnAgent(t *testing.T) {
 		t.Errorf("%+v", findings)
 	}
 	if findings := deployment.AuditImageEnv("proxy", image); len(findings) > 0 {
+		t.Errorf("%+v", findings)
+	}
+}
+
+func TestARequiredVariableIsReportedOnce(t *testing.T) {
+	findings := lay(t, "plain", service("db", `environment: {A: "${NEEDED}", B: "${NEEDED:?}"}`)).findings()
+	if len(findings) != 1 || findings[0].Rule != rule.VariableRequired.Name {
 		t.Errorf("%+v", findings)
 	}
 }

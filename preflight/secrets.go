@@ -17,14 +17,18 @@ const freshSecretFix = "Set it in the env file to a fresh random value, such as 
 // secretAudit judges each secret once, at the line that gives it its value.
 type secretAudit struct {
 	*auditor
-	example  *envfile.File
+	examples examples
+	names    map[string]bool     // of the stack, its services and their accounts, in lower case
 	users    map[string][]string // by variable, the services that get it
 	feeds    map[string]bool     // variables that fill a secret, whatever their own name
 	reported map[string]bool     // variables whose lack of a value has a finding already
 }
 
 func (a *auditor) checkSecrets() {
-	s := secretAudit{auditor: a, example: a.readExample(), users: map[string][]string{}, feeds: map[string]bool{}, reported: map[string]bool{}}
+	s := secretAudit{
+		auditor: a, examples: a.readExamples(), names: a.wellKnownNames(),
+		users: map[string][]string{}, feeds: map[string]bool{}, reported: map[string]bool{},
+	}
 	for name, service := range a.Model.Services() {
 		for _, use := range a.uses[name] {
 			s.users[use.Name] = append(s.users[use.Name], name)
@@ -40,6 +44,11 @@ func (a *auditor) checkSecrets() {
 				s.checkVariable(v)
 			}
 		}
+		for _, used := range service.Secrets {
+			if key := a.Model.Project.Secrets[used.Source].Environment; key != "" {
+				s.feeds[key], s.users[key] = true, append(s.users[key], name)
+			}
+		}
 		s.checkArguments(service)
 		s.checkDatabasePassword(service)
 	}
@@ -51,9 +60,23 @@ func (a *auditor) checkSecrets() {
 	s.checkPublicVariables()
 }
 
+// wellKnownNames are what anyone who knows the stack would try first as its password.
+func (a *auditor) wellKnownNames() map[string]bool {
+	names := map[string]bool{a.Model.Project.Name: true}
+	for service := range a.Model.Services() {
+		names[strings.ToLower(service)] = true
+	}
+	for _, s := range a.settings() {
+		if hasSuffix(s.key, "USER", "USERNAME", "_DB", "_DATABASE", "DB_NAME") {
+			names[strings.ToLower(s.value)] = true
+		}
+	}
+	return names
+}
+
 func hasPassword(value string) bool {
-	_, ok := secret.InURL(value)
-	return ok
+	password, ok := secret.InURL(value)
+	return ok && !secret.IsLocation(password)
 }
 
 // secretIn returns the secret part of a setting, if it has one, and what to call that.
@@ -68,7 +91,7 @@ func secretIn(key, value string) (part, subject string) {
 
 // judge reports a value that is unfit to be a secret, and says whether it did.
 func (s secretAudit) judge(key, value, subject string, place rule.Place) bool {
-	example := s.example.Reveal(key)
+	example := s.examples.of(place.File).Reveal(key)
 	inExample, _ := secret.InURL(example)
 	switch {
 	case secret.IsPlaceholder(value):
@@ -77,6 +100,8 @@ func (s secretAudit) judge(key, value, subject string, place rule.Place) bool {
 		s.Add(rule.SecretExample, place, subject+" still has the value from the example env file", freshSecretFix)
 	case secret.IsWeak(value):
 		s.Add(rule.SecretWeak, place, subject+" is short or easy to guess", freshSecretFix)
+	case s.names[strings.ToLower(value)]:
+		s.Add(rule.SecretWeak, place, subject+" is also the name of a user, database or service", freshSecretFix)
 	default:
 		return false
 	}
@@ -92,7 +117,7 @@ func (s secretAudit) checkKey(key, value string, place rule.Place) {
 	case part != "":
 		place.Service = s.userOf(key, rule.SecretWeak)
 		s.judge(key, part, subject, place)
-	case value == "" && secret.KindOf(key) == secret.Password && !s.reported[key]:
+	case value == "" && secret.KindOf(key) == secret.Password && !secret.IsIssued(key) && !s.reported[key]:
 		place.Service = s.userOf(key, rule.SecretEmpty)
 		s.Add(rule.SecretEmpty, place, place.Key+" is empty", "Give it a random value, or remove the line if nothing needs it.")
 	}

@@ -29,7 +29,7 @@ type initResult struct {
 
 func (a *app) initCommand() *cobra.Command {
 	var input inputFlags
-	var sources []string
+	var options scaffold.Options
 	command := &cobra.Command{
 		Use:   "init",
 		Short: "Write a switchgate.yaml, and a private .env from the example",
@@ -37,27 +37,32 @@ func (a *app) initCommand() *cobra.Command {
 			"With an example env file and no .env, also write a private .env with fresh secrets. Nothing is overwritten.",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			for i := range sources {
-				sources[i] = strings.TrimSpace(sources[i])
-				if _, problem := compose.ParseSource(sources[i]); problem != "" {
+			for i, source := range options.Sources {
+				options.Sources[i] = strings.TrimSpace(source)
+				if _, problem := compose.ParseSource(options.Sources[i]); problem != "" {
 					return usageProblem("--allow-from " + problem)
 				}
 			}
-			done, err := scaffold.Init(command.Context(), input.input(), sources)
+			done, err := scaffold.Init(command.Context(), input.input(), options)
 			result := initResult{
 				creation{a.conclude(done.Findings, err), len(done.Created) > 0, append([]string{}, done.Created...)},
 				append([]string{}, done.Generated...), append([]preflight.Published{}, done.Published...),
 			}
-			a.show(result, func() { a.printInit(result, done.Exposed, sources) })
+			a.show(result, func() { a.printInit(result, done.Exposed, options) })
 			return nil
 		},
 	}
 	input.register(command)
-	command.Flags().StringSliceVar(&sources, "allow-from", nil, "admit this `address`, CIDR or \"any\" to every exposed port; may be repeated")
+	command.Flags().StringSliceVar(&options.Sources, "allow-from", nil, "admit this `address`, CIDR or \"any\" to every exposed port; may be repeated")
+	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "list what would be written, and write nothing")
 	return command
 }
 
-func (a *app) printInit(result initResult, exposed []policy.Binding, sources []string) {
+func (a *app) printInit(result initResult, exposed []policy.Binding, options scaffold.Options) {
+	sources, verb := options.Sources, "Wrote"
+	if options.DryRun {
+		verb = "Would write"
+	}
 	if len(exposed) > 0 {
 		fmt.Fprintln(a.stdout, "Without the gate, these ports are open to whoever can reach this host, whatever UFW says:")
 		for _, b := range exposed {
@@ -65,7 +70,7 @@ func (a *app) printInit(result initResult, exposed []policy.Binding, sources []s
 		}
 	}
 	for _, path := range result.Created {
-		fmt.Fprintln(a.stdout, "Wrote", git.Printable(path))
+		fmt.Fprintln(a.stdout, verb, git.Printable(path))
 	}
 	if len(result.Generated) > 0 {
 		fmt.Fprintf(a.stdout, "Fresh secrets: %s\nIf the stack already has data, put back the secrets that it was set up with.\n", strings.Join(result.Generated, ", "))
@@ -80,6 +85,9 @@ func (a *app) printInit(result initResult, exposed []policy.Binding, sources []s
 		fmt.Fprintf(a.stdout, "%s closes them to every other machine. Edit it to admit peers.\n", compose.OverlayName)
 	case len(exposed) > 0:
 		fmt.Fprintf(a.stdout, "%s admits %s.\n", compose.OverlayName, git.Printable(strings.Join(sources, ", ")))
+	}
+	if options.DryRun {
+		return
 	}
 	fmt.Fprintln(a.stdout, "Next: switchgate production-config-check, then sudo switchgate install-web-gate and sudo switchgate install-systemd")
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,57 +17,47 @@ import (
 	"switchgate/internal/secret"
 )
 
-// notOurs are words in the name of a secret that someone else issues, or that is derived from another.
-var notOurs = []string{
-	"HASH", "HASHED", "SHA2", "SHA256", "BCRYPT", "PEM", "PRIVATE", "LICENSE", "CLIENT", "OAUTH", "OIDC", "LDAP", "SMTP", "IMAP", "MAIL", "EMAIL", "BOT",
-	"ANTHROPIC", "OPENAI", "OPENROUTER", "GEMINI", "HF", "GITHUB", "GITLAB", "GITEA", "SLACK", "DISCORD", "TELEGRAM", "JIRA", "AWS", "AZURE", "GOOGLE",
-	"CLOUDFLARE", "CF", "TUNNEL", "TAILSCALE", "TS", "STRIPE", "SENDGRID", "TWILIO", "SENTRY", "SWYTCHCODE",
-}
+// derivations are words in the name of a value that is computed from a secret, or has a structure of its own.
+var derivations = []string{"HASH", "HASHED", "SHA2", "SHA256", "BCRYPT", "PEM", "PRIVATE"}
 
-// writeEnv does nothing if there is an env file, or no example of one.
-func (r *Result) writeEnv(path string) error {
-	source := envfile.FindExample(filepath.Dir(path))
+// draftEnv returns an env file made from the example. It is nil if there is an env file, or no example of one.
+func (r *Result) draftEnv(path string) ([]byte, error) {
+	source := envfile.FindExample(path)
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) || source == "" {
-		return nil //nolint:nilerr // loading the stack reports an env file that cannot be read
+		return nil, nil //nolint:nilerr // loading the stack reports an env file that cannot be read
 	}
 	data, err := inputfile.Read(source, envfile.MaxBytes)
 	if errors.Is(err, inputfile.ErrTooLarge) {
-		return finding.Refusal{envfile.TooLarge(rule.Place{File: source})}
+		return nil, finding.Refusal{envfile.TooLarge(rule.Place{File: source})}
 	} else if err != nil {
 		predicate, fix := inputfile.Explain(err)
-		return finding.Refusal{rule.EnvFile.At(rule.Place{File: source}, "the example env file "+predicate, fix)}
+		return nil, finding.Refusal{rule.EnvFile.At(rule.Place{File: source}, "the example env file "+predicate, fix)}
 	}
 	example, findings := envfile.Parse(source, data, envfile.Scope{})
 	if findings.Blocks() {
-		return finding.Refusal(findings)
+		return nil, finding.Refusal(findings)
 	}
 
 	fresh := freshSecrets{byKey: map[string]string{}, byOldValue: map[string][]string{}}
 	for _, key := range example.Keys() {
 		switch value := example.Reveal(key); {
 		case !needsSecret(key, value):
-		case isIssued(key, value):
+		case !canBeRandom(key, value):
 			r.Findings = append(r.Findings, finding.Finding{
 				Rule: "fill-in", Severity: finding.Warning, Key: rule.Name(key), File: path, Line: example.Line(key),
 				Message: rule.Name(key) + " cannot be made up, so it is as in the example", Fix: "Fill it in, if the stack needs it.",
 			})
 		default:
-			fresh.byKey[key], fresh.byOldValue[value] = randomSecret(), append(fresh.byOldValue[value], key)
+			fresh.byKey[key], fresh.byOldValue[value] = randomSecret(value), append(fresh.byOldValue[value], key)
 		}
 	}
-	var generated []string
-	data = envfile.Rewrite(data, func(key, written string) string {
+	return envfile.Rewrite(data, func(key, written string) string {
 		replacement := fresh.replace(key, written)
 		if replacement != written {
-			generated = append(generated, rule.Name(key))
+			r.Generated = append(r.Generated, rule.Name(key))
 		}
 		return replacement
-	})
-	if err := r.create(path, data, 0o600); err != nil {
-		return err
-	}
-	r.Generated = generated
-	return nil
+	}), nil
 }
 
 func needsSecret(key, value string) bool {
@@ -78,16 +67,23 @@ func needsSecret(key, value string) bool {
 	return secret.Is(key, value) && !secret.IsPublic(key)
 }
 
-// isIssued reports whether a random value cannot stand in: the name says so, or the example is a signed JWT.
-func isIssued(key, value string) bool {
-	return strings.HasPrefix(value, "eyJ") ||
-		slices.ContainsFunc(strings.Split(strings.ToUpper(key), "_"), func(word string) bool { return slices.Contains(notOurs, word) })
+// canBeRandom reports whether a random value can stand in. An empty API key is for a service that may be someone else's.
+func canBeRandom(key, example string) bool {
+	key = strings.ToUpper(key)
+	derived := slices.ContainsFunc(strings.Split(key, "_"), func(word string) bool { return slices.Contains(derivations, word) })
+	signed := strings.HasPrefix(example, "eyJ") // a JWT
+	optional := example == "" && strings.HasSuffix(key, "_API_KEY")
+	return !derived && !signed && !optional && !secret.IsIssued(key)
 }
 
-func randomSecret() string {
-	var bytes [32]byte
-	rand.Read(bytes[:])
-	return hex.EncodeToString(bytes[:])
+// randomSecret keeps the length of an example of 32 characters, since programs use such a value as an AES key as it is.
+func randomSecret(example string) string {
+	bytes := make([]byte, 32)
+	if len(example) == 32 {
+		bytes = bytes[:16]
+	}
+	rand.Read(bytes)
+	return hex.EncodeToString(bytes)
 }
 
 type freshSecrets struct {
@@ -105,7 +101,7 @@ func (f freshSecrets) replace(key, written string) string {
 	// A password in a URL changes along with the key that it repeats.
 	password, ok := secret.InURL(written)
 	owners := f.byOldValue[password]
-	if !ok || len(owners) == 0 {
+	if !ok || len(owners) == 0 || secret.IsIssued(key) {
 		return written
 	}
 	scheme, _, _ := strings.Cut(strings.ToUpper(strings.Trim(written, `"'`)), ":")
@@ -113,6 +109,9 @@ func (f freshSecrets) replace(key, written string) string {
 		prefix, _, _ := strings.Cut(name, "_")
 		return strings.HasPrefix(scheme, prefix) || strings.HasPrefix(key, prefix+"_") || prefix == "DB" && strings.HasPrefix(key, "DATABASE")
 	}))]
-	fresh := ":" + f.byKey[owner] + "@"
-	return strings.NewReplacer(":"+password+"@", fresh, ":"+url.QueryEscape(password)+"@", fresh).Replace(written)
+	fresh := f.byKey[owner]
+	return strings.NewReplacer(
+		":"+password+"@", ":"+fresh+"@", ":"+url.QueryEscape(password)+"@", ":"+fresh+"@",
+		"password="+password, "password="+fresh, "Password="+password, "Password="+fresh,
+	).Replace(written)
 }

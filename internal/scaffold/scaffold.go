@@ -18,25 +18,38 @@ import (
 	"switchgate/preflight"
 )
 
-// Result is what Init found and did.
+// Options says what Init writes.
+type Options struct {
+	Sources []string // validated; with none, each port is closed
+	DryRun  bool
+}
+
+// Result is what Init found and did, or in a dry run would do.
 type Result struct {
 	Created   []string // absolute paths
 	Generated []string // the keys that got a fresh secret
 	Published []preflight.Published
 	Exposed   []policy.Binding // the ports that had no decision, and so are open to everyone today
 	Findings  finding.List
+
+	dryRun bool
 }
 
 // Init writes a private env file from the example, if there is none, and then a switchgate.yaml
-// that admits sources to each port that has no decision yet. With no sources it closes them.
-func Init(ctx context.Context, input preflight.Input, sources []string) (Result, error) {
-	var result Result
+// that admits the sources to each port that has no decision yet.
+func Init(ctx context.Context, input preflight.Input, options Options) (Result, error) {
+	result, sources := Result{dryRun: options.DryRun}, options.Sources
 	dir, envPath, err := input.Locate()
 	if err != nil {
 		return result, err
 	}
-	if err := result.writeEnv(envPath); err != nil {
+	if input.EnvDraft, err = result.draftEnv(envPath); err != nil {
 		return result, err
+	}
+	if input.EnvDraft != nil {
+		if err := result.create(envPath, input.EnvDraft, 0o600); err != nil {
+			return Result{}, err
+		}
 	}
 	deployment, findings := preflight.Load(ctx, input)
 	if deployment == nil || !deployment.HasModel() {
@@ -63,8 +76,18 @@ func Init(ctx context.Context, input preflight.Input, sources []string) (Result,
 	return result, result.create(path, overlay(deployment.Undecided, sources), 0o644)
 }
 
-// create writes a new file for the invoking user. It fails if anything has that name, even a broken link.
 func (r *Result) create(path string, data []byte, mode fs.FileMode) error {
+	if !r.dryRun {
+		if err := writeNew(path, data, mode); err != nil {
+			return err
+		}
+	}
+	r.Created = append(r.Created, path)
+	return nil
+}
+
+// writeNew writes a file for the invoking user. It fails if anything has that name, even a broken link.
+func writeNew(path string, data []byte, mode fs.FileMode) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
@@ -76,6 +99,5 @@ func (r *Result) create(path string, data []byte, mode fs.FileMode) error {
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
-	r.Created = append(r.Created, path)
 	return nil
 }

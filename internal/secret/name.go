@@ -26,7 +26,7 @@ var (
 	tokenWords      = []string{"PAT", "CREDENTIAL", "CREDENTIALS"}
 
 	// encodings follow a secret's name without changing what it is.
-	encodings = []string{"HASH", "HASHED", "SHA", "BASE", "B", "HEX", "VALUE", "PLAIN", "PLAINTEXT", "BCRYPT", "PEM"}
+	encodings = []string{"HASH", "HASHED", "SHA", "BASE", "B", "HEX", "VALUE", "PLAIN", "PLAINTEXT", "BCRYPT", "PEM", "V"}
 	// switches start the name of a setting about a secret.
 	switches = []string{"ALLOW", "DISABLE", "ENABLE", "HIDE", "REQUIRE", "SHOW", "SKIP", "USE", "MAX", "MIN", "NUM", "PER"}
 	// openKeys stand before a KEY or TOKEN that is not confidential.
@@ -49,6 +49,8 @@ func KindOf(key string) Kind {
 	last := len(words) - 1
 	kind := kindOfWord(words[last])
 	switch {
+	case words[last] == "AUTH" && last > 0 && strings.HasPrefix(words[last-1], "REDIS"):
+		return Password // anywhere else, AUTH names a method
 	case kind == NotSecret && slices.ContainsFunc(words, func(w string) bool { return kindOfWord(w) >= Token }):
 		return Mentions
 	case kind != NotSecret && kind != Password && last > 0 && slices.Contains(openKeys, words[last-1]) && (last != 2 || words[1] != "PUBLIC" || !IsPublic(key)):
@@ -66,7 +68,7 @@ func kindOfWord(word string) Kind {
 		return Password
 	case slices.ContainsFunc(tokenEndings, endsWith), slices.Contains(tokenWords, word):
 		return Token
-	case word == "KEY":
+	case word == "KEY" || word == "KEYS":
 		return Key
 	}
 	return NotSecret
@@ -107,15 +109,20 @@ func Is(key, value string) bool {
 	case kind == NotSecret || isSwitch(value) || IsLocation(value):
 		return false
 	case kind == Mentions:
-		return saysReplaceMe(value)
+		// TOKEN_ISSUER=example.com and PASSWORD_SUBJECT="Reset your password" are no secrets.
+		return saysReplaceMe(value) && !strings.ContainsAny(value, ".@ ") && !strings.Contains(strings.ToLower(value), "example")
 	case kind == Key:
 		return IsPlaceholder(value) || isWellKnown(value) || LooksRandom(value)
 	}
 	return true
 }
 
+// isSwitch reports whether a value picks a behaviour or an algorithm.
 func isSwitch(value string) bool {
-	return slices.Contains([]string{"true", "false", "yes", "no", "on", "off", "0", "1", "none", "null", "disabled", "enabled", "auto"}, strings.ToLower(value))
+	return slices.Contains([]string{
+		"true", "false", "yes", "no", "y", "n", "on", "off", "0", "1", "none", "null", "disabled", "enabled", "auto", "user_provided",
+		"argon2", "argon2id", "bcrypt", "scrypt", "pbkdf2", "sha256", "sha512",
+	}, strings.ToLower(value))
 }
 
 // IsLocation reports whether a value says where a secret is, rather than being one: a path, a URL or a reference.
@@ -124,6 +131,9 @@ func IsLocation(value string) bool {
 		if strings.HasPrefix(value, prefix) {
 			return true
 		}
+	}
+	if name, ok := strings.CutPrefix(value, "$"); ok && name != "" && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == "" {
+		return true // for a shell in the container to expand
 	}
 	if strings.HasPrefix(value, "/") {
 		// One base64 secret in 64 starts with a slash too.

@@ -1,7 +1,6 @@
 package secret
 
 import (
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,12 +21,16 @@ func saysReplaceMe(value string) bool {
 	if strings.HasPrefix(value, "<") && strings.HasSuffix(value, ">") && !LooksRandom(value) {
 		return true
 	}
+	// A real token with a part of it blanked out.
+	if strings.Contains(value, "XXXXX") || strings.Contains(value, "xxxxx") || strings.Contains(value, "XXXXYYYY") {
+		return true
+	}
 	// Each phrase is long enough not to turn up in a random value by chance.
 	letters := strings.Join(wordsOf(value), "")
 	for _, phrase := range []string{
 		"CHANGEME", "CHANGEIT", "CHANGETHIS", "PLEASECHANGE", "REPLACEME", "REPLACEWITH", "REPLACETHIS", "PLACEHOLDER", "EXAMPLE",
 		"GOESHERE", "FILLMEIN", "INSECURE", "NOTSECURE", "NOTASECRET", "SUPERSECRET", "SOMETHINGSECRET", "TOPSECRET", "RANDOMSTRING", "XXXXXXXX",
-		"SWITCHYARDLOCALOPENCODEPASSWORD",
+		"TOBEMODIFIED", "UNIQUEPHRASE", "SWITCHYARDLOCALOPENCODEPASSWORD",
 	} {
 		if strings.Contains(letters, phrase) {
 			return true
@@ -122,21 +125,4 @@ var tokenShapes = sync.OnceValue(func() *regexp.Regexp {
 func IsTokenShaped(value string) bool {
 	return len(value) >= 15 && (strings.Contains(value, "PRIVATE KEY-----") || strings.IndexByte("BsrgxAthn", value[0]) >= 0 &&
 		strings.ContainsAny(value[:12], "-_K") && tokenShapes().MatchString(value))
-}
-
-// InURL returns the password in the userinfo of the first URL in value that has one.
-func InURL(value string) (string, bool) {
-	for _, after := range strings.Split(value, "://")[1:] {
-		if end := strings.IndexAny(after, "/?# \t\n"); end >= 0 {
-			after = after[:end]
-		}
-		at := strings.LastIndexByte(after, '@')
-		if _, password, ok := strings.Cut(after[:max(at, 0)], ":"); ok && password != "" {
-			if decoded, err := url.PathUnescape(password); err == nil {
-				password = decoded
-			}
-			return password, true
-		}
-	}
-	return "", false
 }
