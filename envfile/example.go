@@ -4,12 +4,18 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 var (
 	exampleSuffixes = []string{".example", ".sample", ".template", ".dist"}
 	exampleNames    = []string{".env.example", "example.env", ".env.sample", ".env.template", ".env.dist", "env.example", "sample.env"}
 )
+
+// IsExampleName reports whether a file's name marks it as an example, as in .env.example.full.
+func IsExampleName(name string) bool {
+	return slices.ContainsFunc(exampleSuffixes, func(suffix string) bool { return strings.Contains(name+".", suffix+".") })
+}
 
 // NamedExample returns the example that is named after an env file, as db.env.example is, or nothing.
 func NamedExample(envFile string) string {

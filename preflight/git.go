@@ -112,10 +112,8 @@ func hasSuffix(name string, suffixes ...string) bool {
 	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }
 
-func isSample(name string) bool { return hasSuffix(name, ".example", ".sample", ".template", ".dist") }
-
 func isEnvFileName(name string) bool {
-	return name == ".env" || strings.HasPrefix(name, ".env.") && !isSample(name)
+	return name == ".env" || strings.HasPrefix(name, ".env.") && !envfile.IsExampleName(name)
 }
 
 // sensitiveKind says what a tracked file is, if it is something that must never be committed.
@@ -123,7 +121,7 @@ func sensitiveKind(dir, name string) string {
 	base := path.Base(name)
 	is := func(names ...string) bool { return slices.Contains(names, base) }
 	switch {
-	case isSample(base) || is(".gitkeep", ".gitignore", "README", "README.md"):
+	case envfile.IsExampleName(base) || is(".gitkeep", ".gitignore", "README", "README.md"):
 	case isEnvFileName(base):
 		return "an env file"
 	case is("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"), hasSuffix(base, ".p12", ".pfx", ".jks", ".ppk"),

@@ -16,6 +16,7 @@ import (
 	"switchgate/internal/finding"
 	"switchgate/internal/inputfile"
 	"switchgate/internal/rule"
+	"switchgate/internal/secret"
 	"switchgate/internal/workspace"
 )
 
@@ -66,10 +67,7 @@ func (a *auditor) checkServerPassword() {
 	const key = opencode.PasswordKey
 	files, place, complete := a.exportedSecrets()
 	if password, inFile := files[key]; inFile {
-		if password = strings.TrimSpace(password); password == "" || opencode.IsDefaultPassword(password) {
-			a.Add(rule.SecretRequired, place.WithKey(key), "the secret file with "+key+" is empty or holds a default, so anyone could use the OpenCode server",
-				"Write the output of `openssl rand -hex 32` to it.")
-		}
+		a.judgePasswordFile(strings.TrimSpace(password), place.WithKey(key))
 		return
 	}
 	switch {
@@ -80,6 +78,22 @@ func (a *auditor) checkServerPassword() {
 	default:
 		a.refuseKey(rule.SecretRequired, key, "is empty or not set, which leaves the OpenCode server open",
 			"Put the output of `openssl rand -hex 32` in the env file, or in a file of that name in the entrypoint's --secrets directory.")
+	}
+}
+
+func (a *auditor) judgePasswordFile(password string, place rule.Place) {
+	const subject, fix = opencode.PasswordKey + " in its secret file", "Write the output of `openssl rand -hex 32` to the file."
+	switch sent := a.Env.Reveal(opencode.PasswordKey); {
+	case password == "":
+		a.Add(rule.SecretRequired, place, subject+" is empty, so strict startup refuses to start", fix)
+	case opencode.IsDefaultPassword(password), secret.IsPlaceholder(password):
+		a.Add(rule.SecretPlaceholder, place, subject+" is a placeholder, not a secret", fix)
+	case secret.IsWeak(password):
+		a.Add(rule.SecretWeak, place, subject+" is short or easy to guess", fix)
+	case sent != "" && sent != password:
+		f := rule.OpenCodeStrict.At(place, subject+" differs from the env file's, so OpenCode refuses whoever sends that one", "Put the same password in both.")
+		f.Severity = finding.Warning
+		a.Include(f)
 	}
 }
 

@@ -79,7 +79,7 @@ func TestNoFalseAlarms(t *testing.T) {
 		"project's own .docker":    {"plain", service("web", `volumes: ["./.docker/nginx:/etc/nginx:ro", "~/.app/web:/config", "/var/log:/logs:ro"]`)},
 		"optional env_file":        {"plain", service("web", "env_file: [{path: absent.env, required: false}, .env]")},
 		"private secret file":      {"plain", all(shell("umask 077; echo x >token"), service("web", "secrets: [token]", "secrets: {token: {file: ./token}}"))},
-		"tidy repository":          {"plain", shell("git init -q; echo .env >.gitignore; echo public >site.pem; touch schema.sql; git add .")},
+		"tidy repository":          {"plain", shell("git init -q; echo .env >.gitignore; echo public >site.pem; touch schema.sql .env.example.full; git add .")},
 		"owned bind":               {"plain", all(shell("mkdir data; chown @UID@:@GID@ data"), service("db", `user: "@UID@:@GID@", volumes: ["./data:/data"]`))},
 		"remotes":                  {"plain", env("GITSWARM_REMOTE=git@example.com:team/state.git", "GIT_REMOTE=origin", "GIT_URL=ssh://git@example.com/a.git")},
 		"destinations":             {"plain", env("FORGEMIND_GITHUB_REPOSITORY=team/app", "FORGEMIND_JIRA_PROJECT=OPS", `FORGEMIND_SLACK_CHANNEL="#alerts"`, "ANTHROPIC_API_KEY=@SECRET@")},
