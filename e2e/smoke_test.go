@@ -73,6 +73,17 @@ func TestSmokeFailsForEachBrokenLayer(t *testing.T) {
 	}
 	requireSound()
 
+	t.Run("Docker 28 drops some probes first", func(t *testing.T) {
+		s := server.in(t)
+		s.Shell(`iptables -t raw -A PREROUTING -d 172.31.250.10 ! -i switchyard0 -j DROP &&
+			iptables -t raw -A PREROUTING -d 127.0.0.1 ! -i lo -p tcp --dport 18080 -j DROP`)
+		defer s.Run("iptables", "-t", "raw", "-F", "PREROUTING")
+		report, outcome := runSmoke(s.Server)
+		requireSame(t, "success", true, outcome.OK)
+		requireChecks(t, report, smoke.Unproven, smoke.None, "dropped at api:18080", "dropped at the address of web")
+		requireChecks(t, report, smoke.Pass, smoke.Packets, "dropped at web:8081", "dropped at the subnet of switchyard0")
+	})
+
 	shell := func(script string) func(frontedServer) {
 		return func(s frontedServer) { s.Shell(script, templates.GateUnit, gateTable) }
 	}
@@ -84,7 +95,7 @@ func TestSmokeFailsForEachBrokenLayer(t *testing.T) {
 	}{
 		{
 			"no nft gate", shell(`systemctl stop "$1" && nft delete table $2`), startGuard,
-			[]string{"dropped at web:8081", "dropped at host:11435", "dropped at the address of web"}, []string{"exactly the listed sources", "survives a flush"},
+			[]string{"dropped at web:8081", "dropped at host:11435", "dropped at the address of web", "dropped at the subnet"}, []string{"exactly the listed sources", "survives a flush"},
 		},
 		{
 			"one more source", shell(`systemctl stop "$1" && nft add element $2 peers0 '{ 100.64.0.66 }'`), startGuard,

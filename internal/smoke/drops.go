@@ -27,7 +27,9 @@ type drop struct {
 	protocol policy.Protocol
 	to       netip.AddrPort
 	counter  string
-	answered bool
+	// dockerFirst marks a packet that Docker 28 and later drop before the gate can count it.
+	dockerFirst bool
+	answered    bool
 }
 
 func (t *tester) probeDrops(ctx context.Context) error {
@@ -53,18 +55,31 @@ func (t *tester) probeDrops(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	sent := map[string]uint64{}
-	for _, d := range drops {
-		sent[d.counter]++
-	}
-	for _, d := range drops {
-		problem := unless(after[0].Counters[d.counter].Dropped >= t.Counters[d.counter].Dropped+sent[d.counter], "the gate did not drop the probe")
-		if d.answered {
-			problem = "the probe was answered"
-		}
-		t.judge(d.claim, Packets, problem, t.repair())
-	}
+	t.judgeDrops(drops, after[0].Counters)
 	return nil
+}
+
+func (t *tester) judgeDrops(drops []drop, after map[string]nft.Counter) {
+	sent, certain := map[string]uint64{}, map[string]uint64{}
+	for _, d := range drops {
+		if sent[d.counter]++; !d.dockerFirst {
+			certain[d.counter]++
+		}
+	}
+	for _, d := range drops {
+		expected := certain[d.counter]
+		if d.dockerFirst {
+			expected = sent[d.counter]
+		}
+		switch counted := after[d.counter].Dropped >= t.Counters[d.counter].Dropped+expected; {
+		case d.answered:
+			t.judge(d.claim, Packets, "the probe was answered", t.repair())
+		case !counted && d.dockerFirst && t.GateActive:
+			t.unproven(d.claim, "there was no answer, but the probe did not get as far as the gate: Docker 28 and later drop it first")
+		default:
+			t.judge(d.claim, Packets, unless(counted, "the gate did not drop the probe"), t.repair())
+		}
+	}
 }
 
 func (d *drop) send(ctx context.Context) {
@@ -81,11 +96,11 @@ func (d *drop) send(ctx context.Context) {
 
 func (t *tester) outsiderDrops(outside *outsider) []drop {
 	var drops []drop
-	add := func(what string, protocol policy.Protocol, to netip.Addr, port uint16, counter string) {
+	add := func(what string, protocol policy.Protocol, to netip.Addr, port uint16, counter string, dockerFirst bool) {
 		address := netip.AddrPortFrom(to, port)
 		drops = append(drops, drop{
 			claim: fmt.Sprintf("an outsider is dropped at %s, %s/%s", what, address, protocol),
-			from:  outside.namespace, protocol: protocol, to: address, counter: counter,
+			from:  outside.namespace, protocol: protocol, to: address, counter: counter, dockerFirst: dockerFirst,
 		})
 	}
 	for i, port := range t.Gate.Ports {
@@ -101,21 +116,27 @@ func (t *tester) outsiderDrops(outside *outsider) []drop {
 			case port.Admits(self, outside.link):
 				t.unproven("an outsider is dropped at "+port.String(), "the policy admits any address")
 			default:
-				add(port.String(), port.Protocol, address, port.Host.First, port.Listener())
+				add(port.String(), port.Protocol, address, port.Host.First, port.Listener(), address.IsLoopback())
 			}
 		}
 	}
 	for _, port := range t.Gate.HostPorts {
-		add(port.String(), port.Protocol, port.Gateway, port.Ports.First, nft.HostPortListener(port))
+		add(port.String(), port.Protocol, port.Gateway, port.Ports.First, nft.HostPortListener(port), false)
 	}
-	for _, container := range t.containers {
-		port := uint16(discardPort)
-		if bindings := container.Bindings(); len(bindings) > 0 {
-			port = bindings[0].Target
+	for i, bridge := range t.Gate.Bridges {
+		// While a bridge is being renamed, the rule for its first name counts for both.
+		if slices.ContainsFunc(t.Gate.Bridges[:i], func(earlier policy.Bridge) bool { return earlier.Subnet.Overlaps(bridge.Subnet) }) {
+			continue
 		}
-		for _, bridge := range t.Gate.Bridges {
+		// No container has the subnet's first address, so this probe gets to the gate under any Docker.
+		add("the subnet of "+bridge.Name, policy.TCP, bridge.Subnet.Addr(), discardPort, nft.RoutingInto(bridge.Name), false)
+		for _, container := range t.containers {
+			port := uint16(discardPort)
+			if bindings := container.Bindings(); len(bindings) > 0 {
+				port = bindings[0].Target
+			}
 			if address, attached := addressOn(container, bridge); attached {
-				add("the address of "+container.Service(), policy.TCP, address, port, nft.RoutingInto(bridge.Name))
+				add("the address of "+container.Service(), policy.TCP, address, port, nft.RoutingInto(bridge.Name), true)
 			}
 		}
 	}

@@ -68,11 +68,25 @@ func newOutsider() (_ *outsider, err error) {
 	if err := onOwnThread(func() (err error) { o.namespace, err = netns.New(); return err }); err != nil {
 		return nil, fmt.Errorf("make a network namespace: %w", err)
 	}
-	if err := o.wire(); err != nil {
+	if err = o.wire(); err == nil && o.host[1].IsValid() {
+		err = awaitLocal(o.host[1])
+	}
+	if err != nil {
 		o.close()
 		return nil, fmt.Errorf("connect the probe's namespace: %w", err)
 	}
 	return o, nil
+}
+
+// awaitLocal waits for the kernel to take up an IPv6 address, which it does some time after the link has come up.
+// Until then a probe to it is not one to this host, and the gate lets it be.
+func awaitLocal(address netip.Addr) error {
+	for start := time.Now(); time.Since(start) < 5*time.Second; time.Sleep(5 * time.Millisecond) {
+		if routes, _ := netlink.RouteGet(address.AsSlice()); len(routes) > 0 && routes[0].Type == unix.RTN_LOCAL {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s did not become an address of this host", address)
 }
 
 // unusedLink returns the first address of a /30, from a range that is reserved for documentation.
