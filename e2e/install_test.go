@@ -147,6 +147,7 @@ func TestGateRefusesWhatWouldBreakTheHost(t *testing.T) {
 		{"another container's port", "port-clash", "docker run -d --init --name theirs -p 8081:80 busybox:local sleep 1d", "docker rm -f theirs"},
 		{"an env file that others can read", "env-file-mode", "chmod 644 /opt/stack/.env", ""},
 		{"a Compose file that a third user owns", "input-writable", "chown nobody " + composeFile, "chown root " + composeFile},
+		{"Docker's snap", "docker-snap", "ln -s ../snap.docker.dockerd.service /etc/systemd/system/multi-user.target.wants/", "rm /etc/systemd/system/*.wants/snap.docker.*"},
 		{"UFW switched off", "ufw-inactive", "ufw disable", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {

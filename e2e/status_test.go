@@ -120,6 +120,15 @@ func TestStatusTellsWhatTheKernelDoes(t *testing.T) {
 		mustRefuse(t, s, "nftables-conf", "status")
 		mustRefuse(t, s, "nftables-conf", "install-web-gate")
 	})
+	t.Run("Docker's nftables backend", func(t *testing.T) {
+		s := server.With(t)
+		saved := s.Run("iptables-save", "-t", "filter")
+		defer s.Shell(`nft delete table ip docker-bridges && iptables-restore <<<"$1"`, saved)
+		s.Shell(`grep -v '^-A FORWARD .*-j DOCKER' <<<"$1" | iptables-restore`, saved)
+		mustRefuse(t, s, "docker-rules-gone", "status")
+		s.Shell(`nft add table ip docker-bridges && nft add chain ip docker-bridges filter-FORWARD`)
+		s.MustSwitchgate("status")
+	})
 	t.Run("a flush", func(t *testing.T) {
 		s := server.With(t)
 		s.Run("nft", "flush", "ruleset")

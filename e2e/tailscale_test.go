@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -25,6 +26,7 @@ const (
 	tailscaleUp    = tailscaleDir + "/tailscale --socket=/run/tailscale-$1.sock up --login-server=http://127.0.0.1:9911 --accept-dns=false --hostname=$1"
 	tailscaledUnit = `[Service]
 Type=notify
+Environment=TS_DEBUG_FIREWALL_MODE=%s
 ExecStart=` + tailscaleDir + `/tailscaled --no-logs-no-support --socket=/run/tailscale-server.sock --statedir=/var/lib/tailscale
 `
 )
@@ -84,12 +86,19 @@ func TestRealTailscale(t *testing.T) {
 	t.Parallel()
 	isolate.RequireRoot(t)
 	binaries := buildTailscale(t)
+	for _, mode := range []string{"iptables", "nftables"} {
+		t.Run(mode, func(t *testing.T) { testRealTailscale(t, binaries, mode) })
+	}
+}
+
+func testRealTailscale(t *testing.T, binaries, firewallMode string) {
+	t.Parallel()
 	s := harness.Up(t)
 	s.CopyIn(binaries, tailscaleDir)
 	s.Run("ip", "link", "delete", "tailscale0")
 	s.Start(testhost.Command{Args: []string{tailscaleDir + "/testcontrol"}})
 	s.Eventually("the control server listens", func() bool { return handshakes(s, testhost.Server, "127.0.0.1:9911") })
-	s.WriteFile("/etc/systemd/system/tailscaled.service", tailscaledUnit, 0o644)
+	s.WriteFile("/etc/systemd/system/tailscaled.service", fmt.Sprintf(tailscaledUnit, firewallMode), 0o644)
 	s.Run("systemctl", "start", "tailscaled")
 	self := joinTailnet(s, "server")
 	proxy, stranger := startTailnetPeer(s, "proxy", "127.0.0.1:3001"), startTailnetPeer(s, "stranger", "127.0.0.1:3002")
@@ -123,6 +132,9 @@ func TestRealTailscale(t *testing.T) {
 		{"with Docker started last", func() { restartDocker(s) }},
 		{"after tailscale down and up", func() {
 			s.Shell(tailscaleDir+"/tailscale --socket=/run/tailscale-$1.sock down && "+tailscaleUp, "server")
+		}},
+		{"with stateful filtering", func() {
+			s.Run(tailscaleDir+"/tailscale", "--socket=/run/tailscale-server.sock", "set", "--stateful-filtering")
 		}},
 	} {
 		event.happen()

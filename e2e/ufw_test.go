@@ -90,3 +90,23 @@ func TestUFWJudgesOurBridge(t *testing.T) {
 	s.Eventually("DOCKER-USER can be deleted", func() bool { return s.Try("iptables", "-X", "DOCKER-USER").Status == 0 })
 	requireUFWAlone("with no DOCKER-USER")
 }
+
+func TestRevocationGoesOnWhenIptablesCannotReadItsTable(t *testing.T) {
+	s := deployed(t)
+	s.WaitServing()
+	requirePeer(t, s, proxyAddress)
+	s.Shell(`nft add rule ip filter FORWARD ct mark 7 counter`)
+	s.SetPeer("100.64.0.21")
+	if c := tryChange(s, "install-web-gate"); c.Status != 1 || !c.Has("iptables-unreadable") || c.Has("ufw-inactive") {
+		t.Fatal(c.Result)
+	}
+	if handshakes(s, testhost.Proxy, harness.Web) {
+		t.Fatal("the revoked peer still connects")
+	}
+	if _, outcome := readStatus(s); !outcome.Has("iptables-unreadable") || outcome.Has("docker-rules-gone") {
+		t.Fatal(outcome.Result)
+	}
+	s.Shell(`nft delete rule ip filter FORWARD handle "$(nft -a list chain ip filter FORWARD | awk '/ct mark/ { print $NF }')" && ufw reload`)
+	awaitJumpFirst(s)
+	s.MustSwitchgate("status")
+}

@@ -28,8 +28,14 @@ func (s *stack) checkFirstInstall(ctx context.Context) error {
 			return finding.Refuse("firewalld", "this host runs firewalld, and switchgate works with UFW", "Move your rules to UFW, then run: sudo systemctl disable --now firewalld")
 		}
 	}
+	if enabled, _ := filepath.Glob(systemd.UnitDir + "/*.wants/snap.docker.dockerd.service"); len(enabled) > 0 {
+		return finding.Refuse("docker-snap", "this host runs Docker as a snap, which would start containers without waiting for the gate",
+			"Move to the docker.io or docker-ce package. `sudo snap remove docker` deletes the snap's volumes, so copy them first.")
+	}
 	if filter, err := s.filter(ctx); err != nil {
 		return err
+	} else if unreadable := filter.Unreadable(); unreadable != nil {
+		return finding.Refusal(unreadable)
 	} else if !filter.Active() {
 		return finding.Refuse("ufw-inactive", "UFW is not active, and switchgate never turns it on, since that can lock you out", ufwFix)
 	}

@@ -126,7 +126,7 @@ func (s *stack) reportDrift(ctx context.Context, t target, filter ufw.Filter) er
 			s.fail("drift", "Docker is not running, and neither is "+s.name, "Run: sudo systemctl start docker")
 		}
 		t.deploy = false
-	} else if !filter.HasDockerRules() && t.release != nil {
+	} else if t.release != nil && filter.LacksDockerRules() {
 		s.fail("docker-rules-gone", "Docker's own firewall rules are gone, as after `nft flush ruleset`: containers have no way out, and see the gateway in place of each peer",
 			"Run: sudo systemctl restart docker")
 	}

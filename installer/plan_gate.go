@@ -22,7 +22,7 @@ func (s *stack) planGate(ctx context.Context, p *plan, t target, gate policy.Gat
 	if err != nil {
 		return err
 	}
-	if !filter.Active() {
+	if !filter.Active() && filter.Unreadable() == nil {
 		s.fail("ufw-inactive", "UFW is not active (it is disabled, or a flush took its rules), so that layer is missing and the nft gate stands alone", ufwFix)
 	}
 	restart := s.planPrograms(p, t.release)

@@ -122,6 +122,8 @@ func TestDefeatsAreReported(t *testing.T) {
 		{"ufw route deny in on eth0", "", false},
 		{"ufw route allow proto tcp to any port 80", "admits more", true},
 		{"ufw route allow proto udp to any port 80", "", false},
+		{"ufw route allow in on shop0", "", false},
+		{"ufw route allow in on docker0", "admits more", true},
 		{"ufw allow 11435", "admits more", true},
 		{"ufw allow in on tailscale0", "", true},
 		{"iptables -I ufw-user-forward -j ACCEPT", "does not list", true},

@@ -109,9 +109,9 @@ func (b block) device(side string) string {
 	return ""
 }
 
-// meets reports whether the block judges traffic to where rule leads. An allow does so from any interface.
+// meets reports whether the block judges traffic to where rule leads. An allow does so from any interface but that bridge itself.
 func (b block) meets(rule Rule) bool {
-	if b.traffic == nil {
+	if b.traffic == nil || rule.Out != "" && b.device("in") == rule.Out {
 		return false
 	}
 	chain, protocol, to := b.traffic[0], b.traffic[1], b.traffic[3]

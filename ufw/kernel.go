@@ -31,6 +31,8 @@ type Filter struct {
 	// rules holds each chain's rules as iptables-save prints them, without the "-A ".
 	rules       map[string][]string
 	deniesInput bool
+	// unreadable names a chain that we need and iptables cannot list. The rest is then empty.
+	unreadable string
 }
 
 // ReadFilter reads the IPv4 filter table. Without iptables it is empty.
@@ -38,21 +40,28 @@ func ReadFilter(ctx context.Context) (Filter, error) { return ipv4.read(ctx) }
 
 func (f family) read(ctx context.Context) (Filter, error) {
 	saved, err := run.Output(ctx, "", "ip"+string(f)+"tables-save", "-t", "filter")
-	if errors.Is(err, fs.ErrNotExist) {
+	if metNativeRule(saved, err) {
+		return f.readByChain(ctx)
+	} else if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	filter := Filter{family: f, rules: map[string][]string{}}
-	for line := range strings.Lines(saved) {
+	filter.add(saved)
+	return filter, err
+}
+
+// add takes what iptables-save or `iptables -S` prints.
+func (f *Filter) add(listing string) {
+	for line := range strings.Lines(listing) {
+		f.deniesInput = f.deniesInput || strings.HasPrefix(line, ":INPUT DROP ") || line == "-P INPUT DROP\n"
 		if declared, ok := strings.CutPrefix(line, ":"); ok {
 			chain, _, _ := strings.Cut(declared, " ")
-			filter.rules[chain] = []string{}
-			filter.deniesInput = filter.deniesInput || strings.HasPrefix(declared, "INPUT DROP ")
+			f.rules[chain] = []string{}
 		} else if rule, ok := strings.CutPrefix(strings.TrimSpace(line), "-A "); ok {
 			chain, _, _ := strings.Cut(rule, " ")
-			filter.rules[chain] = append(filter.rules[chain], rule)
+			f.rules[chain] = append(f.rules[chain], rule)
 		}
 	}
-	return filter, err
 }
 
 // Active reports whether UFW's user rules are in force. It asks the kernel: after a flush UFW's files still say yes.
@@ -65,9 +74,13 @@ func (f Filter) Active() bool {
 // GuardsHostPorts reports whether UFW refuses the host's own ports to whoever no rule admits.
 func (f Filter) GuardsHostPorts() bool { return f.Active() && f.deniesInput }
 
-// HasDockerRules reports whether Docker's forwarding rules are loaded.
-func (f Filter) HasDockerRules() bool {
-	return slices.ContainsFunc(f.rules["FORWARD"], func(rule string) bool { return strings.Contains(rule, "-j DOCKER") })
+// LacksDockerRules reports whether Docker's forwarding rules are known to be gone, under either of its firewall backends.
+func (f Filter) LacksDockerRules() bool {
+	if f.unreadable != "" || slices.ContainsFunc(f.rules["FORWARD"], func(rule string) bool { return strings.Contains(rule, "-j DOCKER") }) {
+		return false
+	}
+	chains, err := f.family.chainsOf("docker-bridges")
+	return err == nil && len(chains) == 0
 }
 
 func (f Filter) jumps(from, to string) bool { return slices.Contains(f.rules[from], from+" -j "+to) }

@@ -60,7 +60,7 @@ func (r Request) Plan(ctx context.Context, filter Filter) (Plan, error) {
 	if err != nil {
 		return plan, err
 	}
-	if filter.Active() && !filter6.Active() && slices.ContainsFunc(r.Want, isIPv6) {
+	if filter.Active() && !filter6.Active() && filter6.unreadable == "" && slices.ContainsFunc(r.Want, isIPv6) {
 		plan.Findings = append(plan.Findings, finding.Finding{
 			Rule: "ufw-ipv6-off", Severity: finding.Warning, Message: "UFW does not manage IPv6, and so drops the IPv6 peers that this stack admits",
 			Fix: "Set IPV6=yes in /etc/default/ufw, then run: sudo ufw reload",
@@ -70,6 +70,7 @@ func (r Request) Plan(ctx context.Context, filter Filter) (Plan, error) {
 }
 
 func (r Request) planFamily(plan *Plan, filter Filter) error {
+	plan.Findings = append(plan.Findings, filter.Unreadable()...)
 	path := filter.family.rulesFile()
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {

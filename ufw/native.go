@@ -1,0 +1,83 @@
+package ufw
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/nftables"
+
+	"switchgate/internal/finding"
+	"switchgate/internal/run"
+)
+
+// metNativeRule reports whether iptables gave up on a rule that was written with nftables, as Tailscale's nftables mode writes
+// them into iptables' own table. Depending on the rule, iptables-save fails, or prints only a comment and exits 0.
+func metNativeRule(output string, err error) bool {
+	if err != nil {
+		return strings.Contains(err.Error(), "is incompatible") || strings.Contains(err.Error(), "Parsing nftables rule failed")
+	}
+	return strings.HasPrefix(output, "# Table `filter' is incompatible")
+}
+
+// readByChain lists only the chains that we go by, which a native rule elsewhere in the table does not spoil.
+func (f family) readByChain(ctx context.Context) (Filter, error) {
+	filter := Filter{family: f, rules: map[string][]string{}}
+	// iptables 1.8.7 and 1.8.9 call a missing chain incompatible too, so the kernel says which exist.
+	existing, err := f.chainsOf("filter")
+	if err != nil {
+		return filter, err
+	}
+	fixed := append(f.userChains(), "INPUT", "FORWARD", f.chain("before-input"), f.chain("before-forward"), bridgesChain, judgeChain)
+	for queue := append(slices.Clone(fixed), dockerUserChain); len(queue) > 0; queue = queue[1:] {
+		chain := queue[0]
+		if filter.rules[chain] != nil || !slices.Contains(existing, chain) {
+			continue
+		}
+		listing, err := run.Output(ctx, "", "ip"+string(f)+"tables", "-S", chain)
+		if metNativeRule(listing, err) {
+			return Filter{family: f, unreadable: chain}, nil
+		} else if err != nil {
+			return filter, err
+		}
+		filter.rules[chain] = []string{}
+		filter.add(listing)
+		if !slices.Contains(fixed, chain) {
+			for _, rule := range filter.rules[chain] {
+				queue = append(queue, targetOf(rule)) // verdicts follows DOCKER-USER to its ends
+			}
+		}
+	}
+	return filter, nil
+}
+
+// chainsOf asks the kernel for the names of a table's chains.
+func (f family) chainsOf(table string) (names []string, err error) {
+	tableFamily := nftables.TableFamilyIPv4
+	if f == ipv6 {
+		tableFamily = nftables.TableFamilyIPv6
+	}
+	chains, err := new(nftables.Conn).ListChainsOfTableFamily(tableFamily)
+	if err != nil {
+		return nil, fmt.Errorf("list nft chains: %w", err)
+	}
+	for _, chain := range chains {
+		if chain.Table.Name == table {
+			names = append(names, chain.Name)
+		}
+	}
+	return names, nil
+}
+
+// Unreadable has a finding if the state of UFW in the kernel is unknown. Reading does not fail for that, as it must not hold up a revocation.
+func (f Filter) Unreadable() finding.List {
+	if f.unreadable == "" {
+		return nil
+	}
+	return finding.List{{
+		Rule: "iptables-unreadable", Severity: finding.Error,
+		Message: fmt.Sprintf("the chain %s holds a rule that ip%stables cannot read, so UFW's rules in the kernel can be neither checked nor changed", f.unreadable, f.family),
+		Fix:     fmt.Sprintf("Find it with `sudo nft -a list chain ip%s filter %s`, move it to a table of its own, and run `sudo ufw reload`.", f.family, f.unreadable),
+	}}
+}
