@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"switchgate/internal/docker"
 	"switchgate/internal/finding"
 	"switchgate/internal/guard"
 	"switchgate/internal/release"
@@ -158,5 +159,11 @@ func verifyDirs(r *release.Release) error {
 
 // StopStack is the stack unit's stop. It needs no state, so that it works whatever has become of that.
 func StopStack(ctx context.Context, name string) error {
+	var manager systemd.Manager
+	defer manager.Close()
+	// The unit restarts along with Docker, and live-restore is there so that containers do not.
+	if manager.AboutToRestart(ctx, "docker.service") && docker.New().LiveRestore(ctx) {
+		return nil
+	}
 	return release.Host{Store: state.Store{Root: state.Host, Stack: name}}.Stop(ctx)
 }

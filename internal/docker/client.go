@@ -45,6 +45,12 @@ func Running() bool {
 	return err == nil && pid > 0 && syscall.Kill(pid, 0) == nil
 }
 
+// LiveRestore reports whether the daemon says that it leaves containers running while it is down.
+func (c *Client) LiveRestore(ctx context.Context) bool {
+	info, _ := get[struct{ LiveRestoreEnabled bool }](ctx, c, "/info")
+	return info.LiveRestoreEnabled
+}
+
 func get[T any](ctx context.Context, c *Client, path string) (result T, err error) {
 	body, err := c.call(ctx, http.MethodGet, path, nil)
 	if err == nil {

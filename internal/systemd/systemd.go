@@ -45,14 +45,25 @@ func (m *Manager) Close() {
 
 // ActiveState returns "active", "inactive", "activating", "failed" and so on.
 func (m *Manager) ActiveState(ctx context.Context, unit string) (string, error) {
+	status, err := m.status(ctx, unit)
+	return status.ActiveState, err
+}
+
+// AboutToRestart reports whether systemd has a restart of the unit queued, and has not stopped it yet.
+func (m *Manager) AboutToRestart(ctx context.Context, unit string) bool {
+	status, _ := m.status(ctx, unit) // with no answer, it is not known to be
+	return status.JobType == "restart"
+}
+
+func (m *Manager) status(ctx context.Context, unit string) (dbus.UnitStatus, error) {
 	if err := m.Connect(); err != nil {
-		return "", err
+		return dbus.UnitStatus{}, err
 	}
 	units, err := m.conn.ListUnitsByNamesContext(ctx, []string{unit})
 	if err != nil || len(units) != 1 {
-		return "", fmt.Errorf("ask systemd about %s: %w", unit, err)
+		return dbus.UnitStatus{}, fmt.Errorf("ask systemd about %s: %w", unit, err)
 	}
-	return units[0].ActiveState, nil
+	return units[0], nil
 }
 
 // Start starts a unit and waits for the result.
