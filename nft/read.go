@@ -164,7 +164,10 @@ func (c *Conn) readSets(t *Table) error {
 			continue // it lives and dies with its rule
 		}
 		if read.intervals = flags == unix.NFT_SET_INTERVAL; read.intervals || flags == 0 {
-			if read.bounds, err = c.readBounds(&nftables.Set{Table: t.handle(), Name: read.name}); err != nil {
+			read.bounds, err = c.readBounds(&nftables.Set{Table: t.handle(), Name: read.name})
+			if err != nil && t.held && strings.Contains(err.Error(), unix.EPERM.Error()) { // the library keeps only the text
+				return errors.New("this kernel shows the sets of an owned table to its owner alone; install a kernel update from March 2023 or later (5.15.100)")
+			} else if err != nil {
 				return err
 			}
 		}
