@@ -127,7 +127,26 @@ func TestStatusTellsWhatTheKernelDoes(t *testing.T) {
 		s.Shell(`grep -v '^-A FORWARD .*-j DOCKER' <<<"$1" | iptables-restore`, saved)
 		mustRefuse(t, s, "docker-rules-gone", "status")
 		s.Shell(`nft add table ip docker-bridges && nft add chain ip docker-bridges filter-FORWARD`)
-		s.MustSwitchgate("status")
+		_, outcome := readStatus(s)
+		requireSame(t, "success and a warning", true, outcome.OK && outcome.Has("bridge-shut-in"))
+		api := s.FromContainer("switchyard-api-1")
+		lan, err := s.From(testhost.LAN).Listen("192.168.77.66:9000")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer lan.Close()
+		s.Shell(`iptables -S FORWARD | sed -n '/switchyard0/s/^-A/-D/p' | xargs -L1 iptables`)
+		getsOut := func() bool {
+			conn, err := api.Dial("tcp", lan.Addr().String(), dropPatience)
+			return err == nil && conn.Close() == nil
+		}
+		requireSame(t, "a way out", false, getsOut())
+		s.Shell(strings.TrimPrefix(outcome.Findings[0].Fix, "Run: sudo "))
+		defer s.Shell(`ufw route delete allow in on switchyard0`)
+		s.Eventually("the fix lets containers out", getsOut)
+		if _, outcome = readStatus(s); len(outcome.Findings) > 0 {
+			t.Error(outcome.Result)
+		}
 	})
 	t.Run("a flush", func(t *testing.T) {
 		s := server.With(t)

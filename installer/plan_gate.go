@@ -25,6 +25,7 @@ func (s *stack) planGate(ctx context.Context, p *plan, t target, gate policy.Gat
 	if !filter.Active() && filter.Unreadable() == nil {
 		s.fail("ufw-inactive", "UFW is not active (it is disabled, or a flush took its rules), so that layer is missing and the nft gate stands alone", ufwFix)
 	}
+	s.report(filter.ShutIn(ufw.Bridges(gate))...)
 	restart := s.planPrograms(p, t.release)
 	files := s.planFiles(p, templates.RecoverFiles()...).and(s.planFiles(p, templates.GateFiles()...))
 	if !s.store.HasFallback(gate) {

@@ -29,8 +29,9 @@ func (f family) userChains() []string {
 type Filter struct {
 	family family
 	// rules holds each chain's rules as iptables-save prints them, without the "-A ".
-	rules       map[string][]string
-	deniesInput bool
+	rules map[string][]string
+	// denying lists the built-in chains whose policy is to drop.
+	denying []string
 	// unreadable names a chain that we need and iptables cannot list. The rest is then empty.
 	unreadable string
 }
@@ -53,7 +54,11 @@ func (f family) read(ctx context.Context) (Filter, error) {
 // add takes what iptables-save or `iptables -S` prints.
 func (f *Filter) add(listing string) {
 	for line := range strings.Lines(listing) {
-		f.deniesInput = f.deniesInput || strings.HasPrefix(line, ":INPUT DROP ") || line == "-P INPUT DROP\n"
+		for _, chain := range []string{"INPUT", "FORWARD"} {
+			if strings.HasPrefix(line, ":"+chain+" DROP ") || line == "-P "+chain+" DROP\n" {
+				f.denying = append(f.denying, chain)
+			}
+		}
 		if declared, ok := strings.CutPrefix(line, ":"); ok {
 			chain, _, _ := strings.Cut(declared, " ")
 			f.rules[chain] = []string{}
@@ -72,16 +77,7 @@ func (f Filter) Active() bool {
 }
 
 // GuardsHostPorts reports whether UFW refuses the host's own ports to whoever no rule admits.
-func (f Filter) GuardsHostPorts() bool { return f.Active() && f.deniesInput }
-
-// LacksDockerRules reports whether Docker's forwarding rules are known to be gone, under either of its firewall backends.
-func (f Filter) LacksDockerRules() bool {
-	if f.unreadable != "" || slices.ContainsFunc(f.rules["FORWARD"], func(rule string) bool { return strings.Contains(rule, "-j DOCKER") }) {
-		return false
-	}
-	chains, err := f.family.chainsOf("docker-bridges")
-	return err == nil && len(chains) == 0
-}
+func (f Filter) GuardsHostPorts() bool { return f.Active() && slices.Contains(f.denying, "INPUT") }
 
 func (f Filter) jumps(from, to string) bool { return slices.Contains(f.rules[from], from+" -j "+to) }
 
