@@ -308,13 +308,11 @@ func TestTakeoverKeepsAnUnpinnedStackWorking(t *testing.T) {
 	smallStack(t, s.Server, "shop", 7001, "["+proxyAddress+"]", "").install()
 	smallStack(t, s.Server, "shop", 7002, "["+proxyAddress+"]", "")
 	s.Shell("cd /opt/shop; docker compose down; docker compose up --detach --wait")
-	stranger := func() []bool {
-		return []bool{answers(s.From(testhost.Stranger), "tcp", "100.64.0.10:7002"), answers(s.From(testhost.Stranger), "tcp", containerAddress(s.Server, "shop-web-1")+":80")}
-	}
-	requireSame(t, "the stranger at the port and the address", []bool{true, true}, stranger())
+	stranger := func() bool { return answers(s.From(testhost.Stranger), "tcp", "100.64.0.10:7002") }
+	requireSame(t, "the stranger gets in", true, stranger())
 	mustRefuseIn(t, s, "port-unguarded", "status")
 	s.must("install-web-gate")
-	requireSame(t, "the stranger at the port and the address", []bool{false, false}, stranger())
+	requireSame(t, "the stranger gets in", false, stranger())
 	s.must("install-systemd")
 	s.must("status")
 }

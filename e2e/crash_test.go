@@ -144,7 +144,7 @@ func (s *subject) observe(when string) condition {
 	if !s.Exists(stateDir) {
 		settleSystemd(s.Server)
 		requireSame(s.t, when+": the host without the stack", s.pristine.Files, firewallAndFiles(s.Server).Files)
-		requireSame(s.t, when+": leftovers", "", s.Shell("docker ps -aq; nft list ruleset | grep -E 'switchgate|switchyard' || true"))
+		requireSame(s.t, when+": leftovers", "", s.Shell("docker ps -aq; { nft list ruleset | grep switchgate; iptables-save | grep ufw-user.*switchyard; } || true"))
 		return c
 	}
 	if status := s.Switchgate("status"); !status.OK {

@@ -20,6 +20,7 @@ func (s *stack) converge(ctx context.Context, t target) error {
 	stored := s.state
 	p, err := s.plan(ctx, t)
 	if err != nil {
+		s.result.Access = []string{}
 		return err
 	}
 	steps := p.summary()
@@ -146,6 +147,8 @@ func (s *stack) abandon(ctx context.Context, before state.State, cause error) er
 			"The gate stays closed to strangers. Remove the cause, then run: sudo switchgate repair"))
 	case s.state.Current != 0:
 		s.note("The host is at generation %d, as it was before. Data is not rolled back.", s.state.Current)
+		current, _ := s.current()
+		s.report(s.releaseBehind(current)...)
 	case before.Current == 0:
 		s.note("The host is as it was before.")
 	default:

@@ -5,14 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/compose-spec/compose-go/v2/loader"
+
+	"switchgate/internal/bindmount"
 	"switchgate/internal/docker"
 	"switchgate/internal/finding"
 	"switchgate/internal/guard"
 	"switchgate/internal/hostnet"
 	"switchgate/internal/policy"
+	"switchgate/internal/release"
 	"switchgate/internal/state"
 	"switchgate/preflight"
 )
@@ -70,7 +76,7 @@ func (s *stack) checkFit(wanted, previous policy.Policy) error {
 	}
 	gate.Ports = slices.DeleteFunc(gate.Ports, func(port policy.GatedPort) bool { return known[port.Binding] })
 	gate.Bridges = slices.DeleteFunc(gate.Bridges, func(bridge policy.Bridge) bool {
-		return slices.ContainsFunc(before.Bridges, func(old policy.Bridge) bool { return old.Name == bridge.Name && old.Subnet == bridge.Subnet })
+		return slices.ContainsFunc(before.Bridges, func(old policy.Bridge) bool { return old.Is(bridge) })
 	})
 	if gate.Empty() {
 		return nil
@@ -178,4 +184,44 @@ func (s *stack) checkListeners(r *refusals, gate policy.Gate) error {
 		}
 	}
 	return err
+}
+
+// checkNamesake refuses a second folder that got the name of an installed stack only by having the same name itself.
+func (s *stack) checkNamesake(deployment *preflight.Deployment) error {
+	installed, _ := state.Get[state.Inputs](s.store, s.state.Active().Inputs)
+	dir := deployment.Model.Project.WorkingDir
+	first, firstErr := os.Stat(installed.Dir)
+	second, secondErr := os.Stat(dir)
+	if s.Force || firstErr != nil || secondErr != nil || os.SameFile(first, second) ||
+		filepath.Base(dir) != filepath.Base(installed.Dir) || loader.NormalizeProjectName(filepath.Base(dir)) != s.name {
+		return nil
+	}
+	return finding.Refuse("stack-clash", fmt.Sprintf("a stack named %s is installed from %s, and these files would replace it", s.name, bindmount.Quote(installed.Dir)),
+		"Give this one a `name:` of its own. If it is the same stack and has moved, add --force.")
+}
+
+// checkBorrowedNetworks reports a port behind another stack's bridge, where UFW has rules for that stack alone.
+func (s *stack) checkBorrowedNetworks(deployment *preflight.Deployment) {
+	project := deployment.Model.Project
+	for _, port := range deployment.Policy.Ports {
+		for key := range project.Services[port.Service].Networks {
+			if network := project.Networks[key]; bool(network.External) && len(port.Allow) > 0 {
+				if owner := s.ownerOfNetwork(network.Name); owner != "" {
+					s.fail("network-borrowed", fmt.Sprintf("%s is on a network of the stack %s, whose UFW layer drops the peers of %s", port.Service, owner, port),
+						fmt.Sprintf("Mark network %s `external: true` in %s too, and run both installers there.", network.Name, owner))
+				}
+			}
+		}
+	}
+}
+
+func (s *stack) ownerOfNetwork(network string) string {
+	for _, name := range state.Host.Stacks() {
+		other, _ := s.open(name)
+		running, _ := release.Load(other.store, other.state.Active().Release)
+		if name != s.name && running != nil && slices.ContainsFunc(running.Networks, func(n release.Network) bool { return n.Name == network }) {
+			return name
+		}
+	}
+	return ""
 }

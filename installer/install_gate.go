@@ -2,11 +2,8 @@ package installer
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
-	"switchgate/internal/docker"
 	"switchgate/internal/finding"
 	"switchgate/internal/policy"
 	"switchgate/internal/release"
@@ -35,8 +32,10 @@ func (s *session) load(ctx context.Context, input preflight.Input) (*preflight.D
 	if s.report(findings...); findings.Blocks() {
 		return nil, nil, nil
 	}
-	stack, err := s.open(deployment.Policy.Stack)
-	s.result.Stack, s.result.Generation = stack.name, stack.state.Current
+	stack, err := s.take(ctx, deployment.Policy.Stack)
+	if stack != nil {
+		s.result.Stack, s.result.Generation = stack.name, stack.state.Current
+	}
 	return deployment, stack, err
 }
 
@@ -53,10 +52,16 @@ func (s *stack) installGate(ctx context.Context, deployment *preflight.Deploymen
 			return err
 		}
 	}
-	// With a release, a new port may already have been published by a `docker compose up` by hand.
-	if managed := active.Release != "" || s.state.Deploying; !managed || !same(bindings(previous), bindings(deployment.Policy)) {
-		s.observeContainers(ctx, deployment.Policy, managed)
+	if err := s.checkNamesake(deployment); err != nil {
+		return err
 	}
+	// With a release, a new port may already have been published by a `docker compose up` by hand.
+	ports := active.Release == "" || !same(bindings(previous), bindings(deployment.Policy))
+	if err := s.followContainers(ctx, target{policy: deployment.Policy, release: t.release}, ports); err != nil {
+		s.warn("docker-unread", fmt.Sprintf("Docker did not say which ports and bridges the stack has now (%v), so only those in its files are gated", err),
+			"Run install-web-gate again once Docker answers.")
+	}
+	s.checkBorrowedNetworks(deployment)
 	var err error
 	if t.policy, err = s.assign(deployment, previous); err != nil {
 		return err
@@ -77,8 +82,10 @@ func (s *stack) installGate(ctx context.Context, deployment *preflight.Deploymen
 	if s.damaged && !s.DryRun {
 		// There is nothing to go back to, and undoing a first install would take the gate from a running stack.
 		s.state.Ledger, s.state.Pending = t.ledger, &state.Pending{}
-		if err := errors.Join(s.store.Put(t.objects[0]), s.store.Put(t.objects[1])); err != nil {
-			return err
+		for _, object := range t.objects {
+			if err := s.store.Put(object); err != nil {
+				return err
+			}
 		}
 	}
 	if err := s.converge(ctx, t); err != nil {
@@ -95,24 +102,4 @@ func bindings(p policy.Policy) (all []policy.Binding) {
 		all = append(all, port.Binding)
 	}
 	return all
-}
-
-// observeContainers has the gate cover containers that were started by hand. It never starts Docker, nor waits long for it.
-func (s *stack) observeContainers(ctx context.Context, wanted policy.Policy, managed bool) {
-	if !docker.Running() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	project, err := s.docker.Project(ctx, s.name)
-	if err != nil {
-		s.warn("docker-unread", fmt.Sprintf("Docker did not say which ports and bridges the stack has now (%v), so only those in its files are gated", err),
-			"Run install-web-gate again once Docker answers.")
-		return
-	}
-	if observed := release.Exposure(project, wanted); managed {
-		s.state.InUse = s.state.InUse.Covering(observed).Closed()
-	} else {
-		s.state.InUse = observed
-	}
 }

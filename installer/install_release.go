@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"switchgate/internal/docker"
 	"switchgate/internal/finding"
 	"switchgate/internal/policy"
 	"switchgate/internal/release"
@@ -25,6 +26,9 @@ func InstallRelease(ctx context.Context, input preflight.Input, options Options)
 		s.report(slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool { return f.Rule == "bind-missing" || f.Rule == "bind-owner" })...)
 		gate, err := stack.requireGate(ctx, deployment)
 		if contested := stack.checkSwitchyardScripts(deployment.Policy, finding.Error); err != nil || contested || findings.Blocks() {
+			return err
+		}
+		if err := stack.checkNamesake(deployment); err != nil {
 			return err
 		}
 		t, err := stack.releaseTarget(ctx, deployment, gate)
@@ -80,7 +84,12 @@ func (s *stack) releaseTarget(ctx context.Context, deployment *preflight.Deploym
 		HopToken: deployment.HopToken().Reveal(), AgentID: programID(agentProgram()),
 		PublicURL: strings.TrimSpace(deployment.Env.Reveal("SWITCHYARD_PUBLIC_URL")),
 	}
-	images, fetched, err := s.host().Images(ctx, deployment.Model.Project, s.DryRun)
+	var images map[string]docker.Image
+	var fetched []string
+	err := s.aside(ctx, func(ctx context.Context) (err error) {
+		images, fetched, err = s.host().Images(ctx, deployment.Model.Project, s.DryRun)
+		return err
+	})
 	if err != nil {
 		return t, err
 	} else if s.DryRun && len(fetched) > 0 {

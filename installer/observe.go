@@ -1,6 +1,7 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	"switchgate/internal/release"
 	"switchgate/internal/state"
 	"switchgate/nft"
-	"switchgate/templates"
 	"switchgate/ufw"
 )
 
@@ -77,7 +77,7 @@ func (s *session) observe(ctx context.Context, name string) (o Observation, err 
 		s.reportUnsettled(name)
 		return o, nil
 	}
-	return o, stack.reportDrift(ctx, t, o.Filter)
+	return o, cmp.Or(stack.reportExposure(ctx, t, o.Gate), stack.reportDrift(ctx, t, o.Filter))
 }
 
 func (s *session) observeKernel(ctx context.Context, o *Observation) (err error) {
@@ -111,11 +111,11 @@ func (o Observation) UFWPins(rules []ufw.Rule) bool {
 func repairFix(stack string) string { return "Run: sudo switchgate repair --stack " + stack }
 
 func (s *session) reportUnsettled(name string) {
-	if s.lock, _ = state.TryLock(); s.lock == nil {
+	if s.stackLock, _ = (state.Store{Stack: name}).Mutex().TryLock(); s.stackLock == nil {
 		s.warn("in-progress", "a change to "+name+" is being made right now", "Run this again when it has finished.")
 		return
 	}
-	s.unlock()
+	unlock(&s.stackLock)
 	s.fail("drift", "a change to "+name+" was interrupted or not confirmed, and is not undone yet", repairFix(name))
 }
 
@@ -137,17 +137,29 @@ func (s *stack) reportDrift(ctx context.Context, t target, filter ufw.Filter) er
 	} else if err != nil {
 		return err
 	}
-	tableReported := slices.ContainsFunc(s.result.Findings, func(f finding.Finding) bool { return strings.HasPrefix(f.Message, "nft table") })
-	for _, step := range p.summary() {
+	tableDrift, err := s.tableDrift(t.policy.Gate().Covering(s.state.InUse), false)
+	for _, step := range p.steps {
 		switch {
-		case step == waitHealthy || tableReported && step == loadTable(s.name):
-		case strings.HasPrefix(step, "install "+templates.ProgramDir) && programID(strings.TrimPrefix(step, "install ")) != "":
+		case step.kind == waiting || step.kind == loadingTables && tableDrift != "": // observeKernel says how it differs
+		case step.kind == upgrading:
 			s.warn("other-version", "the units run another build of switchgate than this one", repairFix(s.name))
 		default:
-			s.fail("drift", fmt.Sprintf("the host differs from generation %d of %s; a repair would %s", s.state.Current, s.name, step), repairFix(s.name))
+			for line := range strings.Lines(step.says) {
+				s.fail("drift", fmt.Sprintf("the host differs from generation %d of %s; a repair would %s", s.state.Current, s.name, strings.TrimSpace(line)), repairFix(s.name))
+			}
 		}
 	}
-	return nil
+	return err
+}
+
+// reportExposure is about containers that are open, or out of reach, although the kernel has the generation's gate.
+func (s *stack) reportExposure(ctx context.Context, t target, gate policy.Gate) error {
+	s.report(s.releaseBehind(t)...)
+	strays, err := s.strayBridges(ctx, t, gate)
+	for _, bridge := range strays {
+		s.fail("bridge-unguarded", fmt.Sprintf("%s has a bridge that the gate does not cover, %s, so other machines can reach its containers at %s", s.name, bridge.Name, bridge.Subnet), repairFix(s.name))
+	}
+	return err
 }
 
 // History returns a stack's generations.

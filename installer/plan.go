@@ -30,21 +30,34 @@ type target struct {
 type step struct {
 	says string // empty for housekeeping that goes with other steps
 	do   func(context.Context) error
+	kind stepKind
 }
+
+// stepKind marks the steps that status does not report as plain drift.
+type stepKind int
+
+const (
+	mending stepKind = iota
+	loadingTables
+	upgrading
+	waiting
+)
 
 // plan is the steps that reach a target, and what the journal must know before the first.
 type plan struct {
 	steps     []step
 	objects   [][]byte
-	inUse     policy.Gate
-	leases    []ufw.Rule // the UFW rules that are ours once the steps have run
+	inUse     policy.Gate // what the gate covers; retire narrows it for the commit
+	leases    []ufw.Rule  // the UFW rules that are ours once the steps have run
 	dirs      []bindmount.Need
 	found     state.Digest
 	deploying bool
 }
 
-func (p *plan) add(says string, do func(context.Context) error) {
-	p.steps = append(p.steps, step{says, do})
+func (p *plan) add(says string, do func(context.Context) error) { p.addKind(mending, says, do) }
+
+func (p *plan) addKind(kind stepKind, says string, do func(context.Context) error) {
+	p.steps = append(p.steps, step{says, do, kind})
 }
 
 func (p *plan) summary() []string {
@@ -63,7 +76,7 @@ func (s *stack) plan(ctx context.Context, t target) (*plan, error) {
 	if same(t.ledger, s.state.Ledger) && slices.ContainsFunc(t.objects, func(object []byte) bool { return !s.store.Has(object) }) {
 		p.add("store the damaged records of the generation again", func(context.Context) error { return nil }) // begin does it
 	}
-	containers := &plan{found: p.found}
+	containers := &plan{found: p.found} // planned first, since the gate must cover them, and run second
 	if t.deploy {
 		if err := s.planContainers(ctx, containers, t); err != nil {
 			return nil, err

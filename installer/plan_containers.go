@@ -8,14 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"switchgate/internal/bindmount"
 	"switchgate/internal/docker"
 	"switchgate/internal/finding"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
 	"switchgate/templates"
 )
-
-const waitHealthy = "wait until every service is healthy"
 
 // planContainers adds the steps that make t's release the running one, and sets p.inUse to what is in use after them.
 func (s *stack) planContainers(ctx context.Context, p *plan, t target) error {
@@ -24,12 +23,7 @@ func (s *stack) planContainers(ctx context.Context, p *plan, t target) error {
 		return err
 	}
 	if t.release == nil {
-		if t.uninstall && slices.ContainsFunc(project.Containers, release.Deployed) {
-			if err := s.host().CheckRemovable(ctx, project.Networks); err != nil {
-				return err
-			}
-		}
-		return s.planWithdrawal(p, t)
+		return s.planWithdrawal(ctx, p, t, project)
 	}
 	p.inUse = t.release.Uses
 	if s.state.Active().Release == "" && !s.state.Deploying {
@@ -45,15 +39,15 @@ func (s *stack) planContainers(ctx context.Context, p *plan, t target) error {
 	// A service that exited 0 looks finished, but under a stopped unit it was only stopped.
 	starting := !gap.Empty() || unitState != "active"
 	if starting {
-		p.add("", func(ctx context.Context) error {
+		p.add("", s.slow(func(ctx context.Context) error {
 			return s.host().AwaitAddresses(ctx, t.release, min(release.AddressPatience, s.Timeout))
-		})
+		}))
 	}
 	if err := errors.Join(s.host().CheckRemovable(ctx, gap.Networks), s.planImages(ctx, p, t.release), s.planDirs(p, t)); err != nil {
 		return err
 	}
 	if starting {
-		p.add(cmp.Or(gap.String(), "start the containers"), func(ctx context.Context) error { return s.deploy(ctx, t.release) })
+		p.add(cmp.Or(gap.String(), "start the containers"), s.slow(func(ctx context.Context) error { return s.deploy(ctx, t.release) }))
 	}
 	if files := s.planFiles(p, templates.StackFiles(s.name)...); files.written || t.recovering {
 		p.add("", s.systemd.Reload)
@@ -62,14 +56,14 @@ func (s *stack) planContainers(ctx context.Context, p *plan, t target) error {
 		p.add("start "+unit, func(ctx context.Context) error { return s.systemd.Start(ctx, unit) })
 	}
 	if starting || t.ledger.Active().Release != s.state.Active().Release {
-		p.add(waitHealthy, func(ctx context.Context) error {
+		p.addKind(waiting, "wait until every service is healthy", s.slow(func(ctx context.Context) error {
 			err := s.host().AwaitHealthy(ctx, t.release, s.Timeout)
 			if t.recovering {
 				s.report(finding.Of(err)...) // there is nothing further back to go to
 				return nil
 			}
 			return err
-		})
+		}))
 	}
 	return nil
 }
@@ -138,13 +132,15 @@ func (s *stack) undoDirs(context.Context) error {
 }
 
 // planWithdrawal goes back to having no release.
-func (s *stack) planWithdrawal(p *plan, t target) error {
+func (s *stack) planWithdrawal(ctx context.Context, p *plan, t target, project docker.Project) error {
 	s.planUnitRemoval(p, t)
 	if t.uninstall {
-		p.add("stop the containers, and remove those that switchgate made; volumes and bind mounts stay", s.host().TakeDown)
-		return nil
+		return s.planTakeDown(ctx, p, project)
 	}
 	found, err := state.Get[docker.Snapshot](s.store, s.state.Found)
+	if err == nil && !t.recovering {
+		err = s.host().CheckRestorable(ctx, found)
+	}
 	if err != nil {
 		return err
 	}
@@ -153,7 +149,7 @@ func (s *stack) planWithdrawal(p *plan, t target) error {
 		says = "bring back the containers that ran before switchgate"
 	}
 	p.inUse = release.Exposure(found.Project(), t.policy)
-	p.add(says, func(ctx context.Context) error { return s.host().Withdraw(ctx, found) })
+	p.add(says, s.slow(func(ctx context.Context) error { return s.host().Withdraw(ctx, found) }))
 	if t.recovering {
 		p.add("", s.undoDirs)
 	}
@@ -163,8 +159,42 @@ func (s *stack) planWithdrawal(p *plan, t target) error {
 func (s *stack) planUnitRemoval(p *plan, t target) {
 	unit, files := templates.StackUnit(s.name), templates.StackFiles(s.name)
 	if t.recovering || slices.ContainsFunc(files, exists) {
-		p.add("stop "+unit, func(ctx context.Context) error { return s.systemd.Stop(ctx, unit) })
+		p.add("stop "+unit, s.slow(func(ctx context.Context) error { return s.systemd.Stop(ctx, unit) }))
 		s.planFileRemoval(p, files...)
 		p.add("", s.systemd.Reload)
 	}
+}
+
+func (s *stack) planTakeDown(ctx context.Context, p *plan, project docker.Project) error {
+	running, _ := release.Load(s.store, s.state.Active().Release)
+	networks := running.Own(project.Networks)
+	if slices.ContainsFunc(project.Containers, release.Deployed) {
+		if err := s.host().CheckRemovable(ctx, networks); err != nil {
+			return err
+		}
+		for _, volume := range release.AnonymousVolumes(project) {
+			s.note("What %s keeps in %s is in the anonymous volume %s. A new install does not attach it, and `docker volume prune` deletes it.",
+				volume.Service, bindmount.Quote(volume.Target), volume.Name)
+		}
+	}
+	p.add("stop the containers, and remove those that switchgate made with their networks; volumes and bind mounts stay",
+		s.slow(func(ctx context.Context) error { return s.host().TakeDown(ctx, networks) }))
+	return nil
+}
+
+// releaseBehind says when the gate has moved on from the running release, which leaves a service out of reach.
+func (s *stack) releaseBehind(t target) (findings finding.List) {
+	if t.release == nil {
+		return nil
+	}
+	for _, port := range t.policy.Gate().Covering(t.release.Uses).Ports {
+		if port.Retired && !port.Address.IsLoopback() {
+			findings = append(findings, finding.Finding{
+				Rule: "release-behind", Severity: finding.Warning, Service: port.Service,
+				Message: fmt.Sprintf("%s still runs on %s, which the gate has closed to everyone", port.Service, port.Listener()),
+				Fix:     "Run `sudo install-systemd` to move it, or `sudo switchgate rollback` to return to the gate before.",
+			})
+		}
+	}
+	return findings
 }

@@ -75,13 +75,20 @@ const runningProgram = "/proc/self/exe"
 
 // planPrograms installs root-owned copies of the binaries for units and containers to run, and reports whether the guard's changes.
 func (s *stack) planPrograms(p *plan, r *release.Release) (changed bool) {
-	if changed = programID(runningProgram) != programID(templates.Program); changed {
-		p.add("install "+templates.Program, func(context.Context) error { return copyProgram(runningProgram, templates.Program) })
-	}
+	changed = planProgram(p, runningProgram, templates.Program)
 	if r != nil && slices.ContainsFunc(r.Services, func(service release.Service) bool { return service.AgentBinary }) {
-		if source := agentProgram(); programID(source) != programID(templates.AgentProgram) {
-			p.add("install "+templates.AgentProgram, func(context.Context) error { return copyProgram(source, templates.AgentProgram) })
-		}
+		planProgram(p, agentProgram(), templates.AgentProgram)
+	}
+	return changed
+}
+
+func planProgram(p *plan, from, to string) (changed bool) {
+	installed, kind := programID(to), upgrading
+	if installed == "" {
+		kind = mending
+	}
+	if changed = programID(from) != installed; changed {
+		p.addKind(kind, "install "+to, func(context.Context) error { return copyProgram(from, to) })
 	}
 	return changed
 }

@@ -73,7 +73,7 @@ func (s *stack) planGuard(p *plan, t target, files fileChanges, programChanged b
 			return s.tolerate(errors.Join(reload(ctx), s.systemd.Start(ctx, templates.GateUnit)))
 		})
 	case programChanged || files.replaced:
-		p.add("restart "+templates.GateUnit, func(ctx context.Context) error {
+		p.addKind(upgrading, "restart "+templates.GateUnit, func(ctx context.Context) error {
 			return s.tolerate(errors.Join(reload(ctx), s.systemd.Restart(ctx, templates.GateUnit)))
 		})
 	}
@@ -92,8 +92,6 @@ func (s *session) tableDrift(gate policy.Gate, held bool) (string, error) {
 	return want.Difference(live), err
 }
 
-func loadTable(stack string) string { return "load nft table inet " + nft.TableName(stack) }
-
 func (s *stack) planTables(p *plan, gate policy.Gate, filter ufw.Filter) error {
 	drift, err := s.tableDrift(gate, false)
 	if err == nil && drift == "" && guard.Running() {
@@ -101,13 +99,13 @@ func (s *stack) planTables(p *plan, gate policy.Gate, filter ufw.Filter) error {
 	}
 	var says []string
 	if drift != "" {
-		says = append(says, loadTable(s.name))
+		says = append(says, "load nft table inet "+nft.TableName(s.name))
 	}
 	if bridges := ufw.Bridges(gate); filter.Active() && !filter.Judges(bridges) {
 		says = append(says, "send traffic for "+strings.Join(bridges, ", ")+" through UFW's route rules")
 	}
 	// Even with nothing to load, this puts the guard on watch for our own death.
-	p.add(strings.Join(says, "\n"), func(ctx context.Context) error { return s.enforce(ctx, gate) })
+	p.addKind(loadingTables, strings.Join(says, "\n"), func(ctx context.Context) error { return s.enforce(ctx, gate) })
 	return err
 }
 

@@ -17,9 +17,9 @@ func (s *stack) setDeadline(ctx context.Context, next *state.State, p *plan) err
 		return nil
 	}
 	provisional := state.Provisional{Before: s.state.Ledger}
-	if s.state.Provisional != nil {
+	if s.state.Provisional != nil && !s.state.Provisional.Confirmed() {
 		provisional = *s.state.Provisional
-	} else if s.ConfirmWithin == 0 {
+	} else if next.Provisional = nil; s.ConfirmWithin == 0 {
 		return nil
 	}
 	if same(next.Active(), provisional.Before.Active()) {
@@ -39,6 +39,7 @@ func (s *stack) setDeadline(ctx context.Context, next *state.State, p *plan) err
 func (s *stack) stopOutdatedTimer(ctx context.Context, previous state.State) {
 	if old := previous.Provisional; old != nil && (s.state.Provisional == nil || s.state.Provisional.Timer != old.Timer) {
 		_ = s.systemd.Stop(ctx, old.Timer)
+		old.ForgetConfirmation()
 	}
 }
 
@@ -48,28 +49,45 @@ func (s *stack) announceDeadline() {
 	}
 }
 
-// Confirm keeps a provisional change.
+// Confirm keeps a provisional change. It takes effect before it waits for any lock, so that another run cannot make it late.
 func Confirm(ctx context.Context, name string, options Options) (*Result, error) {
-	return exclusively(ctx, options, func(s *session) error {
-		stack, err := s.choose(name)
-		if err != nil {
-			return err
+	result := NewResult(options)
+	name, stored, err := History(name)
+	if result.Stack, result.Generation = name, stored.Current; err != nil {
+		return result, err
+	}
+	if stored.Provisional == nil || stored.Provisional.Expired() {
+		return result, finding.Refuse("nothing-to-confirm", fmt.Sprintf("no change to %s is waiting: it was confirmed already, or its time ran out", name),
+			"`sudo switchgate history` shows which generation is current.")
+	}
+	if !options.DryRun {
+		if err := stored.Provisional.Confirm(); err != nil {
+			return result, err
 		}
-		previous := stack.state
-		if previous.Provisional == nil {
-			return finding.Refuse("nothing-to-confirm", fmt.Sprintf("no change to %s is waiting: it was confirmed already, or its time ran out", stack.name),
-				"`sudo switchgate history` shows which generation is current.")
+		result, err = exclusively(ctx, options, func(s *session) error {
+			stack, err := s.choose(ctx, name)
+			if err != nil || !stack.state.Provisional.Confirmed() {
+				return err
+			}
+			return stack.keep(ctx)
+		})
+		if err == nil && slices.Contains(result.Notes, "Undid "+unconfirmedChange(name)+".") {
+			return result, finding.Refuse("nothing-to-confirm", "the time ran out at that very moment", "Make the change again.")
 		}
-		s.result.Changed, s.result.Steps = true, []string{fmt.Sprintf("keep generation %d", previous.Current)}
-		if s.DryRun {
-			return nil
-		}
-		stack.state.Provisional = nil
-		if err := stack.store.Save(stack.state); err != nil {
-			s.result.Changed = false
-			return err
-		}
-		stack.stopOutdatedTimer(ctx, previous)
-		return nil
-	})
+	}
+	result.Changed, result.Steps = err == nil, []string{fmt.Sprintf("keep generation %d", result.Generation)}
+	return result, err
 }
+
+// keep makes the provisional change final.
+func (s *stack) keep(ctx context.Context) error {
+	previous := s.state
+	s.state.Provisional = nil
+	if err := s.store.Save(s.state); err != nil {
+		return err
+	}
+	s.stopOutdatedTimer(ctx, previous)
+	return nil
+}
+
+func unconfirmedChange(stack string) string { return "the unconfirmed change to " + stack }

@@ -6,51 +6,96 @@ import (
 	"fmt"
 	"slices"
 
+	"switchgate/internal/docker"
 	"switchgate/internal/finding"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
 )
 
-// Recover undoes every interrupted or unconfirmed change. systemd runs it at boot, at a deadline, and after a kill.
+// Recover undoes every interrupted or unconfirmed change, and has the gates cover bridges that were made by hand.
+// systemd runs it at boot, at a deadline, after a kill, and when Docker starts or brings up a network.
 func Recover(ctx context.Context, options Options) (*Result, error) {
 	s, err := newSession(options)
 	defer s.close()
 	if err == nil {
-		s.lock, err = state.Lock(ctx, func() {})
+		err = s.lockHost(ctx)
 	}
-	if err == nil {
-		err = s.recoverAll(ctx)
+	if err != nil {
+		return s.result, err
 	}
-	if err == nil && len(state.Host.Stacks())+len(unitsWithoutState()) == 0 {
+	errs := []error{s.recoverAll(ctx)}
+	for _, name := range idleFirst(state.Host.Stacks()) {
+		if stack, err := s.take(ctx, name); err == nil && stack.state.Current != 0 && stack.state.Pending == nil {
+			errs = append(errs, stack.coverStrayBridges(ctx))
+		} else if err == nil && stack.state.Pending != nil {
+			errs = append(errs, fmt.Errorf("%s is not recovered yet", name))
+		}
+		unlock(&s.stackLock)
+	}
+	if err = errors.Join(errs...); err == nil && len(state.Host.Stacks())+len(unitsWithoutState()) == 0 {
 		err = s.removeLeftovers(ctx)
 	}
 	return s.result, err
 }
 
+// idleFirst puts last the stacks that we would have to wait for.
+func idleFirst(names []string) []string {
+	var idle, busy []string
+	for _, name := range names {
+		if lock, _ := (state.Store{Stack: name}).Mutex().TryLock(); lock != nil {
+			lock.Close()
+			idle = append(idle, name)
+		} else {
+			busy = append(busy, name)
+		}
+	}
+	return append(idle, busy...)
+}
+
+// recoverAll passes over a stack whose lock is held, since its run is still alive.
 func (s *session) recoverAll(ctx context.Context) error {
 	var errs []error
 	for _, name := range state.Host.Stacks() {
-		stack, err := s.open(name)
-		if err != nil || !stack.state.Unsettled() && stack.state.Current != 0 {
-			continue // damage is for the commands about that stack to report
+		var err error
+		if s.stackLock, err = (state.Store{Stack: name}).Mutex().TryLock(); s.stackLock != nil {
+			err = s.recover(ctx, name)
+			unlock(&s.stackLock)
 		}
-		what := "an interrupted change to " + name
-		if stack.state.Provisional.Expired() {
-			what = "the unconfirmed change to " + name
-		}
-		if s.DryRun {
-			s.note("A real run would first undo %s.", what)
-			continue
-		}
-		s.Progress("undoing " + what)
-		s.result.Changed = true
-		if err := stack.settle(context.WithoutCancel(ctx)); err != nil {
-			errs = append(errs, err)
-		} else {
-			s.note("Undid %s.", what)
-		}
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+// recover needs the stack's lock.
+func (s *session) recover(ctx context.Context, name string) error {
+	stack, err := s.open(name)
+	if err != nil || !slices.Contains(state.Host.Stacks(), name) {
+		return nil //nolint:nilerr // damage is for the commands about that stack to report
+	}
+	if stack.state.Provisional.Confirmed() && !s.DryRun {
+		if err := stack.keep(ctx); err != nil {
+			return err
+		}
+	}
+	if !stack.state.Unsettled() && stack.state.Current != 0 || slices.Contains(s.recovered, name) {
+		return nil
+	}
+	s.recovered = append(s.recovered, name)
+	what := "an interrupted change to " + name
+	if stack.state.Provisional.Expired() {
+		what = unconfirmedChange(name)
+	}
+	if s.DryRun {
+		s.note("A real run would first undo %s.", what)
+		return nil
+	}
+	s.Progress("undoing " + what)
+	s.result.Changed = true
+	if err := stack.settle(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
+	s.note("Undid %s.", what)
+	return nil
 }
 
 // current returns the target that the stack's ledger stands for.
@@ -127,7 +172,7 @@ func Repair(ctx context.Context, name string, options Options) (*Result, error) 
 		if len(state.Host.Stacks()) == 0 && s.result.Changed {
 			return nil // recovery took back a first install
 		}
-		stack, err := s.choose(name)
+		stack, err := s.choose(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -136,6 +181,9 @@ func Repair(ctx context.Context, name string, options Options) (*Result, error) 
 			return err
 		}
 		t.deploy = t.release != nil || stack.state.Deploying
+		if err := stack.followContainers(ctx, t, false); err != nil {
+			return err
+		}
 		return stack.converge(ctx, t)
 	})
 }
@@ -144,11 +192,16 @@ func Repair(ctx context.Context, name string, options Options) (*Result, error) 
 func (s *stack) collect(ctx context.Context, previous state.State, t target) {
 	keep := []state.Digest{s.state.Found}
 	var releases []*release.Release
+	var found []docker.Container // what a generation with no release would bring back
 	for _, generation := range s.state.Reachable() {
 		if !slices.Contains(keep, generation.Release) && generation.Release != "" {
 			if kept, _ := release.Load(s.store, generation.Release); kept != nil {
 				keep, releases = append(keep, kept.Model), append(releases, kept)
 			}
+		}
+		if generation.Release == "" && found == nil {
+			snapshot, _ := state.Get[docker.Snapshot](s.store, s.state.Found)
+			found = snapshot.Project().Containers
 		}
 		keep = append(keep, generation.Policy, generation.Inputs, generation.Release)
 	}
@@ -157,7 +210,7 @@ func (s *stack) collect(ctx context.Context, previous state.State, t target) {
 		return
 	}
 	release.PruneConfigs(s.store, t.release)
-	if err := s.host().KeepImages(ctx, t.release, releases); err != nil {
+	if err := s.host().KeepImages(ctx, t.release, releases, found); err != nil {
 		s.report(finding.Finding{
 			Rule: "images-unkept", Severity: finding.Warning, Message: fmt.Sprintf("the images of earlier generations could not all be kept or released: %v", err),
 			Fix: "The next release tries again. Until then, do not prune images.",

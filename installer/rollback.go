@@ -15,7 +15,7 @@ import (
 // Rollback returns a stack to generation to, or with 0 to the current one's parent. It needs none of the stack's files.
 func Rollback(ctx context.Context, name string, to int, options Options) (*Result, error) {
 	return exclusively(ctx, options, func(s *session) error {
-		stack, err := s.choose(name)
+		stack, err := s.choose(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -51,9 +51,7 @@ func (s *stack) rollback(ctx context.Context, to int) error {
 		return err
 	}
 	s.note("Data in volumes and bind mounts is not rolled back.")
-	if t.release != nil && !same(t.release.Uses, t.policy.Gate().Closed()) {
-		s.note("Generation %d was never completed, so the ports that its gate retired are closed, as they were then.", to)
-	}
+	s.report(s.releaseBehind(t)...)
 	s.noteDifferences(generation)
 	return nil
 }

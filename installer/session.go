@@ -54,12 +54,13 @@ func NewResult(options Options) *Result {
 // session is one command's hold on the host.
 type session struct {
 	Options
-	result  *Result
-	lock    *os.File
-	systemd systemd.Manager
-	guard   guard.Client
-	docker  *docker.Client
-	nft     *nft.Conn
+	result              *Result
+	hostLock, stackLock *os.File
+	systemd             systemd.Manager
+	guard               guard.Client
+	docker              *docker.Client
+	nft                 *nft.Conn
+	recovered           []string // the stacks that this run has tried to recover
 	// readAhead, if set, is a read of the filter table that no change has outdated.
 	readAhead func() (ufw.Filter, error)
 }
@@ -88,42 +89,14 @@ func newSession(options Options) (*session, error) {
 	return s, err
 }
 
-// exclusively runs work under the host's lock, once every interrupted or unconfirmed change is dealt with.
-func exclusively(ctx context.Context, options Options, work func(*session) error) (*Result, error) {
-	s, err := newSession(options)
-	defer s.close()
-	if err == nil {
-		s.lock, err = state.Lock(ctx, func() { s.Progress("waiting for another switchgate run to finish") })
-	}
-	if err != nil {
-		return s.result, err
-	}
-	if err := s.recoverAll(ctx); err != nil {
-		// One stack's trouble must not stop anyone from closing a port.
-		for _, f := range finding.Of(err) {
-			s.warn(f.Rule, "while recovering from an earlier run: "+f.Message, f.Fix)
-		}
-	}
-	s.guard.Close()
-	s.guard.Recover = true
-	s.readFilterAhead(ctx)
-	return s.result, work(s)
-}
-
 func (s *session) close() {
 	s.guard.Close()
 	s.systemd.Close()
 	if s.nft != nil {
 		s.nft.Close()
 	}
-	s.unlock()
-}
-
-func (s *session) unlock() {
-	if s.lock != nil {
-		s.lock.Close()
-		s.lock = nil
-	}
+	unlock(&s.hostLock)
+	unlock(&s.stackLock)
 }
 
 // filter returns the IPv4 filter table.
@@ -186,7 +159,7 @@ func (s *session) open(name string) (*stack, error) {
 }
 
 func (s *stack) host() release.Host {
-	return release.Host{Store: s.store, Docker: s.docker, Progress: s.Progress, Lock: s.lock}
+	return release.Host{Store: s.store, Docker: s.docker, Progress: s.Progress, Lock: s.stackLock}
 }
 
 // Choose returns the installed stack that a command is about: the one named, or the only one.
@@ -205,13 +178,18 @@ func Choose(name string) (string, error) {
 	return name, nil
 }
 
-func (s *session) choose(name string) (*stack, error) {
+func (s *session) choose(ctx context.Context, name string) (*stack, error) {
 	name, err := Choose(name)
 	if err != nil {
 		return nil, err
 	}
 	s.result.Stack = name
-	chosen, err := s.open(name)
-	s.result.Generation = chosen.state.Current
+	chosen, err := s.take(ctx, name)
+	if chosen == nil {
+		return nil, err
+	}
+	if s.result.Generation = chosen.state.Current; err == nil && chosen.state.Current == 0 {
+		return nil, finding.Refuse("not-installed", name+" is no longer installed", "Run `sudo install-web-gate` in the stack's folder.")
+	}
 	return chosen, err
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"switchgate/internal/docker"
 	"switchgate/internal/finding"
@@ -13,6 +15,7 @@ import (
 	"switchgate/internal/policy"
 	"switchgate/internal/safefile"
 	"switchgate/internal/state"
+	"switchgate/internal/systemd"
 	"switchgate/nft"
 	"switchgate/templates"
 )
@@ -22,10 +25,10 @@ func Uninstall(ctx context.Context, name string, options Options) (*Result, erro
 	return exclusively(ctx, options, func(s *session) error {
 		if lost := unitsWithoutState(); len(state.Host.Stacks()) == 0 && len(lost) > 0 {
 			return finding.Refuse("state-damaged", lost[0]+" is installed, and all record of its stack is gone", "In that stack's folder, run `sudo install-web-gate`, and then uninstall.")
-		} else if len(state.Host.Stacks()) == 0 {
+		} else if installed := state.Host.Stacks(); len(installed) == 0 || slices.Contains(stacksWithOnlyAUnit(), name) {
 			return s.removeLeftovers(ctx)
 		}
-		stack, err := s.choose(name)
+		stack, err := s.choose(ctx, name)
 		if stack != nil {
 			err = stack.forgiveDamage(err)
 		}
@@ -64,7 +67,7 @@ func (s *stack) forgiveDamage(err error) error {
 func (s *stack) planRemoval(ctx context.Context, p *plan, t target) error {
 	if t.deploy {
 		p.add("", func(ctx context.Context) error {
-			if err := s.host().KeepImages(ctx, nil, nil); err != nil {
+			if err := s.host().KeepImages(ctx, nil, nil, nil); err != nil {
 				s.warn("images-unkept", "some of switchgate's image tags are left: "+err.Error(), "`sudo docker images 'switchgate/*'` lists them.")
 			}
 			return nil
@@ -90,13 +93,27 @@ func (s *stack) planRemoval(ctx context.Context, p *plan, t target) error {
 		return err
 	}
 	p.add("delete nft table inet "+nft.TableName(s.name), func(ctx context.Context) error { return s.enforce(ctx, policy.Gate{Stack: s.name}) })
-	forget := func() { p.add("delete "+s.store.Dir(), func(context.Context) error { return s.store.Delete() }) }
-	if slices.ContainsFunc(state.Host.Stacks(), func(other string) bool { return other != s.name }) {
-		forget()
-	} else {
-		s.planHostRemoval(p, forget)
+	forget := step{says: "delete " + s.store.Dir(), do: func(context.Context) error { return s.store.Delete() }}
+	if s.hasCompany() {
+		p.steps = append(p.steps, forget)
+		return nil
+	}
+	shared := &plan{}
+	s.planHostRemoval(shared, func() { shared.steps = append(shared.steps, forget) })
+	for _, planned := range shared.steps {
+		// Another stack may be installed while this one's containers stop.
+		p.add(planned.says, func(ctx context.Context) error {
+			if planned.says != forget.says && s.hasCompany() {
+				return nil
+			}
+			return planned.do(ctx)
+		})
 	}
 	return nil
+}
+
+func (s *stack) hasCompany() bool {
+	return slices.ContainsFunc(state.Host.Stacks(), func(other string) bool { return other != s.name })
 }
 
 // planHostRemoval removes what all stacks share. The recovery unit outlasts the state, so that a boot can finish the job.
@@ -132,11 +149,29 @@ func exists(file leased.File) bool { return file.Status() != leased.Absent }
 // removeLeftovers finishes an uninstall that was killed in its last moments, or that left a conflict.
 func (s *session) removeLeftovers(ctx context.Context) error {
 	p := &plan{}
-	s.planHostRemoval(p, func() {})
+	for _, name := range stacksWithOnlyAUnit() {
+		(&stack{session: s, name: name}).planUnitRemoval(p, target{})
+	}
+	if len(state.Host.Stacks()) == 0 {
+		s.planHostRemoval(p, func() {})
+	}
 	s.result.Steps = append(s.result.Steps, p.summary()...)
 	s.result.Changed = s.result.Changed || len(p.summary()) > 0
 	if s.DryRun {
 		return nil
 	}
 	return s.run(ctx, p)
+}
+
+// stacksWithOnlyAUnit lists the stacks whose unit an uninstall left, because it was edited.
+func stacksWithOnlyAUnit() (names []string) {
+	prefix, suffix, _ := strings.Cut(filepath.Join(systemd.UnitDir, templates.StackUnit("*")), "*")
+	units, _ := filepath.Glob(prefix + "*" + suffix)
+	for _, unit := range units {
+		name := strings.TrimSuffix(strings.TrimPrefix(unit, prefix), suffix)
+		if state.ValidName(name) && !slices.Contains(state.Host.Stacks(), name) && !slices.Contains(unitsWithoutState(), unit) {
+			names = append(names, name)
+		}
+	}
+	return names
 }

@@ -79,22 +79,22 @@ func StartStack(ctx context.Context, name string, options Options) error {
 	defer s.close()
 	for start, recoveryAsked := time.Now(), false; err == nil; {
 		var stack *stack
-		if s.lock, err = state.TryLock(); err == nil {
+		if s.stackLock, err = (state.Store{Stack: name}).Mutex().TryLock(); err == nil {
 			stack, err = s.open(name)
 		}
 		switch {
 		case err != nil:
 			return err
-		case s.lock == nil && stack.state.Pending != nil && stack.state.Deploying:
+		case s.stackLock == nil && stack.state.Pending != nil && stack.state.Deploying:
 			return nil // the run that holds the lock is deploying this stack, behind a gate that it has verified
-		case s.lock != nil && (!stack.state.Unsettled() || time.Since(start) > recoveryPatience):
+		case s.stackLock != nil && (!stack.state.Unsettled() || time.Since(start) > recoveryPatience):
 			if done, err := stack.start(ctx); done {
 				return err
 			}
-		case s.lock != nil && !recoveryAsked:
+		case s.stackLock != nil && !recoveryAsked:
 			recoveryAsked, err = true, s.systemd.Trigger(ctx, templates.RecoverUnit)
 		}
-		s.unlock()
+		unlock(&s.stackLock)
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -122,7 +122,7 @@ func (s *stack) start(ctx context.Context) (done bool, err error) {
 		return true, errors.Join(err, s.host().Stop(ctx))
 	}
 	if missing, _ := t.release.MissingAddresses(); len(missing) > 0 {
-		s.unlock()
+		unlock(&s.stackLock)
 		err := s.host().AwaitAddresses(ctx, t.release, release.AddressPatience)
 		return err != nil, err
 	}

@@ -22,7 +22,7 @@ func StackUnit(stack string) string { return "switchgate-stack-" + stack + ".ser
 
 // RecoverFiles are the first files to be installed and the last to be removed.
 func RecoverFiles() []leased.File {
-	return []leased.File{unitFile(RecoverUnit, "recover.service", ""), wantedBy("multi-user.target", RecoverUnit)}
+	return []leased.File{unitFile(RecoverUnit, "recover.service", ""), wantedBy("multi-user.target", RecoverUnit), wantedBy("docker.service", RecoverUnit)}
 }
 
 // GateFiles load the gate at boot, before Docker.

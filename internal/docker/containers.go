@@ -23,6 +23,8 @@ const (
 	ProjectLabel = "com.docker.compose.project"
 	serviceLabel = "com.docker.compose.service"
 	oneOffLabel  = "com.docker.compose.oneoff"
+	replicaLabel = "com.docker.compose.container-number"
+	hashLabel    = "com.docker.compose.config-hash"
 	networkLabel = "com.docker.compose.network"
 )
 
@@ -63,6 +65,22 @@ type Container struct {
 
 // Mount is a volume or bind of a container.
 type Mount struct{ Type, Name, Source, Destination string }
+
+// Anonymous reports whether Docker made up the volume's name.
+func (m Mount) Anonymous() bool {
+	return m.Type == "volume" && len(m.Name) == 64 && strings.Trim(m.Name, "0123456789abcdef") == ""
+}
+
+// ComposeLabels make Compose take a container for an outdated one of a service.
+func ComposeLabels(project, service string, replica int) map[string]string {
+	return map[string]string{ProjectLabel: project, serviceLabel: service, replicaLabel: strconv.Itoa(replica), oneOffLabel: "False", hashLabel: "outdated"}
+}
+
+// Replica is the container's number within its service, from 1.
+func (c Container) Replica() int {
+	number, _ := strconv.Atoi(c.Config.Labels[replicaLabel])
+	return number
+}
 
 type portMap map[string][]struct {
 	HostIP   string `json:"HostIp"`

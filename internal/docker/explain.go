@@ -33,6 +33,7 @@ var causes = []struct{ theirs, ours string }{
 	{"unknown flag", "the Docker Compose plugin is missing or too old"},
 	{"additional propert", "the installed Compose is too old for a key that the stack uses"},
 	{"permission denied", "permission was denied"},
+	{" not found", "a network, volume or image that it needs does not exist"},
 }
 
 // Explain names the cause in a message from Docker without quoting it.

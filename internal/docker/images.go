@@ -40,14 +40,17 @@ func (c *Client) Untag(ctx context.Context, name string) error {
 }
 
 // CreateIdle creates a container that is never started.
-func (c *Client) CreateIdle(ctx context.Context, name, image string, labels map[string]string) error {
-	type hostConfig struct{ NetworkMode string }
+func (c *Client) CreateIdle(ctx context.Context, name, image string, labels map[string]string, binds ...string) error {
+	type hostConfig struct {
+		NetworkMode string
+		Binds       []string
+	}
 	return post(ctx, c, "/containers/create?name="+url.QueryEscape(name), struct {
 		Image      string
 		Entrypoint []string
 		Labels     map[string]string
 		HostConfig hostConfig
-	}{image, []string{"/never-started"}, labels, hostConfig{"none"}})
+	}{image, []string{"/never-started"}, labels, hostConfig{"none", binds}})
 }
 
 // RemoveIdle removes such a container, with the empty volumes that its image asked for.

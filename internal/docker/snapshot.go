@@ -1,9 +1,11 @@
 package docker
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -60,25 +62,44 @@ func (c *Client) Restore(ctx context.Context, name string, snapshot Snapshot) er
 	if err != nil {
 		return err
 	}
+	// A container that shares another's namespaces comes after it, and follows it when it is made anew.
+	containers := snapshot.Project().Containers
+	slices.SortStableFunc(containers, func(a, b Container) int { return len(a.references(containers)) - len(b.references(containers)) })
 	var errs []error
-	var running []string
-	for _, old := range snapshot.Project().Containers {
-		var err error
-		i := slices.IndexFunc(now.Containers, func(live Container) bool { return live.Name == old.Name })
-		if i >= 0 && now.Containers[i].Stranded(now.Networks) {
-			err, i = c.Remove(ctx, now.Containers[i:i+1]), -1
+	for _, old := range containers {
+		if err := c.restoreContainer(ctx, old, containers, now); err != nil {
+			errs = append(errs, fmt.Errorf("bring back the container %s: %w", old.Name, err))
 		}
-		if err == nil && i < 0 {
-			err = c.recreate(ctx, old)
-		}
-		if errs = append(errs, err); err == nil && old.State.Running {
-			running = append(running, old.Name)
-		}
-	}
-	for _, container := range running {
-		errs = append(errs, c.act(ctx, "/containers/"+container+"/start"))
 	}
 	return errors.Join(errs...)
+}
+
+// references lists the others whose namespaces or volumes the container shares.
+func (c Container) references(others []Container) []Container {
+	var inspected struct{ HostConfig json.RawMessage }
+	_ = json.Unmarshal(c.raw, &inspected) // it has been parsed once already
+	return slices.DeleteFunc(slices.Clone(others), func(other Container) bool { return !bytes.Contains(inspected.HostConfig, []byte(other.ID)) })
+}
+
+func (c *Client) restoreContainer(ctx context.Context, old Container, siblings []Container, now Project) (err error) {
+	shared := old.references(siblings)
+	gone := func(other Container) bool {
+		return !slices.ContainsFunc(now.Containers, func(live Container) bool { return live.ID == other.ID })
+	}
+	i := slices.IndexFunc(now.Containers, func(live Container) bool { return live.Name == old.Name })
+	if i >= 0 && (now.Containers[i].Stranded(now.Networks) || slices.ContainsFunc(shared, gone)) {
+		err, i = c.Remove(ctx, now.Containers[i:i+1]), -1
+	}
+	if err == nil && i < 0 {
+		for _, other := range shared {
+			old.raw = bytes.ReplaceAll(old.raw, []byte(other.ID), []byte(other.Name))
+		}
+		err = c.recreate(ctx, old)
+	}
+	if err == nil && old.State.Running {
+		err = c.act(ctx, "/containers/"+old.Name+"/start")
+	}
+	return err
 }
 
 func (c *Client) restoreNetworks(ctx context.Context, project string, old []Network) error {
@@ -130,6 +151,10 @@ func (c *Client) recreate(ctx context.Context, old Container) error {
 		return err
 	}
 	request := inspected.Config
+	if strings.HasPrefix(old.HostConfig.NetworkMode, "container:") {
+		delete(request, "Hostname") // inspect reports these, and create refuses them
+		delete(request, "ExposedPorts")
+	}
 	keepVolumes(old, inspected.HostConfig)
 	set(request, "Image", old.Image)
 	set(request, "HostConfig", inspected.HostConfig)

@@ -65,6 +65,7 @@ func Run(ctx context.Context, logger *log.Logger) error {
 	g.syncForwarding(ctx)
 	calls := make(chan call)
 	go accept(listener, calls)
+	go g.watchBridges(ctx)
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	return g.loop(ctx, commits, calls)
 }

@@ -9,8 +9,6 @@ import (
 
 	"switchgate/internal/policy"
 	"switchgate/internal/state"
-	"switchgate/internal/systemd"
-	"switchgate/templates"
 	"switchgate/ufw"
 )
 
@@ -90,11 +88,5 @@ func (g *guard) returnToStored(ctx context.Context, stack string, mayRecover boo
 	if stored, _ := (state.Store{Root: state.Host, Stack: stack}).Load(); !mayRecover || stored.Pending == nil {
 		return
 	}
-	go func() {
-		var manager systemd.Manager
-		defer manager.Close()
-		if err := manager.Trigger(ctx, templates.RecoverUnit); err != nil {
-			g.log.Printf("a run on %s was cut short; run `sudo switchgate repair` (%v)", stack, err)
-		}
-	}()
+	go g.startRecovery(ctx, "a run on "+stack+" was cut short")
 }

@@ -64,9 +64,13 @@ func (u User) exposure(path string, info fs.FileInfo, sticky bool) (Exposure, bo
 	name, quoted := git.Printable(path), bindmount.Quote(path)
 	switch mode := info.Mode(); {
 	case !u.Trusts(info):
+		otherwise := fmt.Sprintf("run `sudo chown -h %d %s`", u.UID, quoted)
+		if bindmount.Reserved(path) {
+			otherwise = "move the stack out of " + quoted
+		}
 		return Exposure{
 			path, fmt.Sprintf("%s belongs to user %d, who is neither root nor you", name, uid),
-			fmt.Sprintf("Run the command as that user (with sudo for an installer), or run `sudo chown -h %d %s`.", u.UID, quoted),
+			"Run the command as that user (with sudo for an installer), or " + otherwise + ".",
 		}, true
 	case sticky || mode&fs.ModeSymlink != 0:
 	case mode&0o002 != 0, mode&0o020 != 0 && (!u.aloneIn(gid) || hasACL(path)):

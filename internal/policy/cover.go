@@ -50,7 +50,7 @@ func (g Gate) Covering(inUse Gate) Gate {
 func coverBridges(current, inUse []Bridge) []Bridge {
 	bridges := slices.Clone(current)
 	for _, old := range inUse {
-		same := slices.IndexFunc(bridges, func(b Bridge) bool { return b.Name == old.Name && b.Subnet == old.Subnet })
+		same := slices.IndexFunc(bridges, old.Is)
 		if same >= 0 {
 			bridges[same].Contained = bridges[same].Contained || old.Contained
 			continue

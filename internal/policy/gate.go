@@ -22,6 +22,9 @@ type Bridge struct {
 	Retired   bool         `json:"retired,omitempty"` // only a running release still uses it
 }
 
+// Is reports whether other is the same bridge with the same subnet.
+func (b Bridge) Is(other Bridge) bool { return b.Name == other.Name && b.Subnet == other.Subnet }
+
 // Endpoint is a container's address on a bridge.
 type Endpoint struct {
 	Bridge  string     `json:"bridge"`

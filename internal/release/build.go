@@ -76,6 +76,8 @@ func pinNetwork(project *types.Project, network policy.Network) Network {
 	if network.Pool.IsValid() {
 		config.Ipam.Config[stated].IPRange = network.Pool.String()
 	}
+	hash := string(state.DigestOf(state.Encode(config)))
+	config.Labels = config.Labels.Add(networkHashLabel, hash)
 	project.Networks[network.Name] = config
 	for _, member := range network.Members {
 		attachments := project.Services[member.Service].Networks
@@ -85,7 +87,7 @@ func pinNetwork(project *types.Project, network policy.Network) Network {
 		attachments[network.Name].Ipv4Address = member.Address.String()
 	}
 	return Network{
-		Name: config.Name, Subnet: network.Subnet, Gateway: network.Gateway, Pool: network.Pool,
+		Name: config.Name, Hash: hash, Subnet: network.Subnet, Gateway: network.Gateway, Pool: network.Pool,
 		Internal: network.Internal, IPv6: config.EnableIPv6 != nil && *config.EnableIPv6, Options: config.DriverOpts,
 	}
 }

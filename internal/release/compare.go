@@ -14,6 +14,7 @@ import (
 // Gap is how a project differs from a release.
 type Gap struct {
 	Create, Recreate, Start, Remove []string // services
+	Rerun                           []string // one-shot services, which Compose runs again whenever it starts anything
 	Networks                        []docker.Network
 }
 
@@ -30,7 +31,7 @@ func (g Gap) String() string {
 	for _, part := range []struct {
 		verb  string
 		names []string
-	}{{"create", g.Create}, {"re-create", g.Recreate}, {"start", g.Start}, {"remove", g.Remove}, {"replace network", networks}} {
+	}{{"create", g.Create}, {"re-create", g.Recreate}, {"start", g.Start}, {"run again", g.Rerun}, {"remove", g.Remove}, {"replace network", networks}} {
 		if len(part.names) > 0 {
 			parts = append(parts, fmt.Sprintf("%s %s", part.verb, strings.Join(part.names, ", ")))
 		}
@@ -53,6 +54,8 @@ func (r *Release) Compare(project docker.Project) Gap {
 			gap.Create = append(gap.Create, service.Name)
 		case slices.ContainsFunc(have, func(c docker.Container) bool { return !serving(c) && !finished(c) }):
 			gap.Start = append(gap.Start, service.Name)
+		case slices.ContainsFunc(have, finished):
+			gap.Rerun = append(gap.Rerun, service.Name)
 		}
 		delete(containers, service.Name)
 	}
@@ -82,9 +85,14 @@ func (r *Release) adrift(container docker.Container, networks, stale []docker.Ne
 // staleNetworks are the project's bridges that the release does not have, or has with other settings.
 // Compose 2.26 would keep them without a word.
 func (r *Release) staleNetworks(project docker.Project) []docker.Network {
-	return slices.DeleteFunc(slices.Clone(project.Networks), func(live docker.Network) bool {
-		return live.Bridge() == "" || slices.Contains(r.Borrowed, live.Name) || slices.ContainsFunc(r.Networks, func(n Network) bool { return n.is(live) })
+	return slices.DeleteFunc(r.Own(project.Networks), func(live docker.Network) bool {
+		return live.Bridge() == "" || slices.ContainsFunc(r.Networks, func(n Network) bool { return n.is(live) })
 	})
+}
+
+// Own leaves out the networks that r, which may be nil, marks external. One of them may still carry the project's label.
+func (r *Release) Own(networks []docker.Network) []docker.Network {
+	return slices.DeleteFunc(slices.Clone(networks), func(network docker.Network) bool { return r != nil && slices.Contains(r.Borrowed, network.Name) })
 }
 
 func (n Network) is(live docker.Network) bool {
@@ -94,7 +102,7 @@ func (n Network) is(live docker.Network) bool {
 			return false
 		}
 	}
-	return live.Name == n.Name && subnet == n.Subnet && pool.Gateway == n.Gateway.String() &&
+	return live.Name == n.Name && live.Labels[networkHashLabel] == n.Hash && subnet == n.Subnet && pool.Gateway == n.Gateway.String() &&
 		(!n.Pool.IsValid() || pool.IPRange == n.Pool.String()) && live.Internal == n.Internal && (live.EnableIPv6 || !n.IPv6)
 }
 

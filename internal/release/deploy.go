@@ -68,6 +68,13 @@ func (h Host) Deploy(ctx context.Context, r *Release) error {
 	if err != nil {
 		return err
 	}
+	if created, err := h.reattachVolumes(ctx, r, project); err != nil {
+		return err
+	} else if created {
+		if project, err = h.Docker.Project(ctx, h.Store.Stack); err != nil {
+			return err
+		}
+	}
 	stale := r.staleNetworks(project)
 	if err := h.removeNetworks(ctx, project, stale); err != nil {
 		return err
@@ -149,10 +156,23 @@ func (h Host) verifyNetworks(ctx context.Context, r *Release) error {
 	return err
 }
 
+// CheckRestorable refuses, before anything stops, to go back to containers whose images are gone.
+func (h Host) CheckRestorable(ctx context.Context, found docker.Snapshot) error {
+	before := &Release{}
+	for _, container := range found.Project().Containers {
+		before.Services = append(before.Services, Service{Name: container.Service(), Image: Image{ID: container.Image}})
+	}
+	_, err := h.Untagged(ctx, before)
+	return err
+}
+
 // Withdraw removes the containers that we deployed, and brings back the project as it was found before them.
 func (h Host) Withdraw(ctx context.Context, found docker.Snapshot) error {
 	project, err := h.Docker.Project(ctx, h.Store.Stack)
 	if err != nil {
+		return err
+	}
+	if _, err := h.rememberVolumes(project); err != nil {
 		return err
 	}
 	ours := slices.DeleteFunc(project.Containers, func(container docker.Container) bool { return !Deployed(container) })
@@ -163,11 +183,12 @@ func (h Host) Withdraw(ctx context.Context, found docker.Snapshot) error {
 }
 
 // TakeDown leaves none of the project running. Containers that we did not deploy are stopped, and stay with their networks.
-func (h Host) TakeDown(ctx context.Context) error {
+func (h Host) TakeDown(ctx context.Context, networks []docker.Network) error {
 	project, err := h.Docker.Project(ctx, h.Store.Stack)
 	if err != nil {
 		return err
 	}
+	_, _ = h.rememberVolumes(project) // for an undo; a full disk must not stop an uninstall
 	if err := h.Docker.Stop(ctx, project.Containers); err != nil {
 		return err
 	}
@@ -175,5 +196,5 @@ func (h Host) TakeDown(ctx context.Context) error {
 	if err := h.Docker.Remove(ctx, slices.DeleteFunc(project.Containers, func(c docker.Container) bool { return !Deployed(c) })); err != nil || len(theirs) > 0 {
 		return err
 	}
-	return h.removeNetworks(ctx, docker.Project{}, project.Networks)
+	return h.removeNetworks(ctx, docker.Project{}, networks)
 }

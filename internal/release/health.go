@@ -23,10 +23,10 @@ func serving(c docker.Container) bool {
 	return c.State.Status == "running" && (c.State.Health == nil || c.State.Health.Status == "healthy")
 }
 
-// finished reports whether the container is a one-shot job that succeeded.
+// finished reports whether the container is a one-shot job that succeeded. A server exits 0 too, when it is stopped.
 func finished(c docker.Container) bool {
 	policy := c.HostConfig.RestartPolicy.Name
-	return c.State.Status == "exited" && c.State.ExitCode == 0 && policy != "always" && policy != "unless-stopped"
+	return c.State.Status == "exited" && c.State.ExitCode == 0 && policy != "always" && policy != "unless-stopped" && len(c.Bindings()) == 0
 }
 
 // failure says why a container will not become healthy, or is empty if it still may. exits counts from when we began to watch.

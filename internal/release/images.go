@@ -12,6 +12,7 @@ import (
 
 	"switchgate/internal/docker"
 	"switchgate/internal/finding"
+	"switchgate/internal/state"
 )
 
 const (
@@ -143,7 +144,7 @@ func (h Host) Untagged(ctx context.Context, r *Release) ([]Image, error) {
 
 // KeepImages holds on to the images of the kept releases, and lets go of all others.
 // `docker image prune --all` spares only what a container uses, so an image that current does not run gets an idle one.
-func (h Host) KeepImages(ctx context.Context, current *Release, kept []*Release) error {
+func (h Host) KeepImages(ctx context.Context, current *Release, kept []*Release, found []docker.Container) error {
 	wanted, idle := map[string]bool{}, map[string]bool{}
 	for _, release := range kept {
 		for _, service := range release.Services {
@@ -151,8 +152,12 @@ func (h Host) KeepImages(ctx context.Context, current *Release, kept []*Release)
 		}
 	}
 	if current != nil {
+		for _, container := range found {
+			idle[container.Image] = true
+		}
 		for _, service := range current.Services {
 			delete(idle, service.Image.Tag)
+			delete(idle, service.Image.ID)
 		}
 	}
 	keepers, err := h.Docker.Labelled(ctx, keeperLabel+"="+h.Store.Stack)
@@ -164,7 +169,7 @@ func (h Host) KeepImages(ctx context.Context, current *Release, kept []*Release)
 		delete(idle, keeper.Config.Image)
 	}
 	for tag := range idle {
-		name := "switchgate-keep-" + strings.ReplaceAll(strings.TrimPrefix(tag, tagRepository), ":", ".")
+		name := fmt.Sprintf("switchgate-keep-%s-%.12s", h.Store.Stack, state.DigestOf([]byte(tag)))
 		// An image that Compose built carries the project's label, which would make the keeper one of its containers.
 		if err := h.Docker.CreateIdle(ctx, name, tag, map[string]string{keeperLabel: h.Store.Stack, docker.ProjectLabel: ""}); !errors.Is(err, docker.ErrNotFound) {
 			errs = append(errs, err)

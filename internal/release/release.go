@@ -15,8 +15,11 @@ import (
 	"switchgate/templates"
 )
 
-// hashLabel marks a container as ours, and says which definition of its service it was made from.
-const hashLabel = "switchgate.service-hash"
+// These mark a container or a network as ours, and say which definition it was made from.
+const (
+	hashLabel        = "switchgate.service-hash"
+	networkHashLabel = "switchgate.network-hash"
+)
 
 // Release is a stack's containers, networks and directories. It is stored, and holds secrets.
 type Release struct {
@@ -62,6 +65,7 @@ type Network struct {
 	Internal bool              `json:"internal,omitempty"`
 	IPv6     bool              `json:"ipv6,omitempty"`
 	Options  map[string]string `json:"options"`
+	Hash     string            `json:"hash,omitempty"` // of its whole definition
 }
 
 // Service looks a service up by name.

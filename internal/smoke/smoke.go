@@ -66,7 +66,7 @@ func Run(ctx context.Context, name string) (Report, error) {
 		return report, err
 	}
 	// The probes are judged by counters, which a concurrent change would reset.
-	lock, err := state.Lock(ctx, func() {})
+	lock, err := state.HostMutex.Lock(ctx, func() {})
 	if err != nil {
 		return report, err
 	}

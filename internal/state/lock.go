@@ -9,12 +9,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lockPath is one lock for the host, since stacks share UFW's files, the guard and the address space.
-const lockPath = "/run/switchgate.lock"
+// Mutex is a lock between processes. Closing the file that it returns releases it.
+type Mutex string
 
-// TryLock returns the host's lock, or nil if another run has it. Closing the file releases it.
-func TryLock() (*os.File, error) {
-	file, err := os.OpenFile(lockPath, os.O_RDWR|os.O_CREATE, 0o600)
+// HostMutex covers what stacks share: the guard, the units, UFW's files and the address space. It is never held for long.
+const HostMutex Mutex = "/run/switchgate.lock"
+
+// Mutex is held for the whole of a run on the stack. Nobody waits for it while holding HostMutex.
+func (s Store) Mutex() Mutex { return Mutex("/run/switchgate-" + s.Stack + ".lock") }
+
+// TryLock returns nil if another run has the lock.
+func (m Mutex) TryLock() (*os.File, error) {
+	file, err := os.OpenFile(string(m), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -28,10 +34,10 @@ func TryLock() (*os.File, error) {
 	return file, nil
 }
 
-// Lock waits for the host's lock, and calls waiting once if that takes a noticeable time.
-func Lock(ctx context.Context, waiting func()) (*os.File, error) {
+// Lock waits for the lock, and calls waiting once if that takes a noticeable time.
+func (m Mutex) Lock(ctx context.Context, waiting func()) (*os.File, error) {
 	for tries := 0; ; tries++ {
-		if file, err := TryLock(); file != nil || err != nil {
+		if file, err := m.TryLock(); file != nil || err != nil {
 			return file, err
 		}
 		if tries == 50 {

@@ -74,8 +74,27 @@ func (p *Provisional) SetDeadline(within time.Duration) {
 	p.Deadline, p.Boot, p.Uptime = time.Now().Add(within).UTC().Truncate(time.Second), bootID(), uptime()+within
 }
 
-// Expired reports whether the time ran out, or the host has restarted.
-func (p *Provisional) Expired() bool { return p != nil && (p.Boot != bootID() || uptime() >= p.Uptime) }
+// Expired reports whether the time ran out, or the host has restarted, with no confirmation.
+func (p *Provisional) Expired() bool {
+	return p != nil && (p.Boot != bootID() || uptime() >= p.Uptime) && !p.Confirmed()
+}
+
+func (p *Provisional) confirmationPath() string { return "/run/" + p.Timer + ".confirmed" }
+
+// Confirm stops the clock without any lock. The next run that has the stack's lock stores that for good.
+func (p *Provisional) Confirm() error { return os.WriteFile(p.confirmationPath(), nil, 0o600) }
+
+// Confirmed reports whether Confirm was called.
+func (p *Provisional) Confirmed() bool {
+	if p == nil {
+		return false
+	}
+	_, err := os.Stat(p.confirmationPath())
+	return err == nil
+}
+
+// ForgetConfirmation tidies up after Confirm.
+func (p *Provisional) ForgetConfirmation() { _ = os.Remove(p.confirmationPath()) }
 
 func bootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")

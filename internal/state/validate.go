@@ -18,7 +18,7 @@ func (s State) flaw() string {
 	}
 	if s.Provisional != nil {
 		ledgers, dirs = append(ledgers, s.Provisional.Before), slices.Concat(dirs, s.Provisional.Dirs)
-		if !strings.HasPrefix(s.Provisional.Timer, "switchgate-") {
+		if !strings.HasPrefix(s.Provisional.Timer, "switchgate-") || strings.Contains(s.Provisional.Timer, "/") {
 			return "it names a timer that is not ours"
 		}
 	}

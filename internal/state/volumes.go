@@ -1,0 +1,28 @@
+package state
+
+import (
+	"path/filepath"
+
+	"switchgate/internal/safefile"
+)
+
+// Volume is an anonymous volume, and where a container of the stack last had it.
+type Volume struct {
+	Service string `json:"service"`
+	Replica int    `json:"replica"`
+	Name    string `json:"name"`
+	Target  string `json:"target"`
+}
+
+func (s Store) volumesPath() string { return filepath.Join(s.Dir(), "volumes.json") }
+
+// Volumes returns what SaveVolumes stored. It belongs to no generation, since data is never rolled back.
+func (s Store) Volumes() []Volume {
+	volumes, _ := unseal[[]Volume](s.volumesPath()) // with no record, Compose makes new volumes, as it would by itself
+	return volumes
+}
+
+// SaveVolumes replaces the record.
+func (s Store) SaveVolumes(volumes []Volume) error {
+	return safefile.Write(s.volumesPath(), seal(volumes), 0o600)
+}
