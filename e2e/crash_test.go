@@ -255,18 +255,33 @@ func TestSoak(t *testing.T) {
 func (s *subject) strike(process *testhost.Process, blow int) {
 	switch blow {
 	case 0:
-		s.Reboot()
+		s.cutPower()
 		// Before the recovery unit is installed, or once it is gone, only files that nothing runs can be left.
 		if !s.Exists("/etc/systemd/system/multi-user.target.wants/switchgate-recover.service") {
 			s.recover()
 		}
 	case 1:
 		process.Kill()
-		s.Reboot()
+		s.cutPower()
 		s.recover()
 	default:
 		process.Kill()
 		s.recover()
+	}
+}
+
+// cutPower also does the one repair that we leave to the operator. If the power fails while Docker 26 starts
+// a container, with or without us, it keeps that container's ports for nobody until it is restarted.
+func (s *subject) cutPower() {
+	s.Reboot()
+	orphans := s.Shell(`for pid in $(pgrep docker-proxy); do
+		docker ps --format '{{.Ports}}' | grep -q ":$(tr '\0' ' ' </proc/$pid/cmdline | sed 's/.*-host-port \([0-9]*\).*/\1/')->" || echo $pid
+	done`)
+	if orphans != "" {
+		s.t.Log("Docker holds ports for no container, and is restarted")
+		s.Run("systemctl", "restart", "docker")
+		s.WaitBooted()
+		settleSystemd(s.Server)
 	}
 }
 

@@ -2,6 +2,7 @@ package installer
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -68,7 +69,7 @@ func (s *stack) takenSubnets() ([]netip.Prefix, error) {
 
 // checkFit refuses ports and bridges that belong to something else. It looks only at what is new,
 // so that nothing that has since appeared on the host can hold up a revocation.
-func (s *stack) checkFit(wanted, previous policy.Policy) error {
+func (s *stack) checkFit(ctx context.Context, wanted, previous policy.Policy) error {
 	gate, before := wanted.Gate(), previous.Gate()
 	known := map[policy.Binding]bool{}
 	for _, port := range before.Ports {
@@ -86,7 +87,7 @@ func (s *stack) checkFit(wanted, previous policy.Policy) error {
 		refusals.clashes(gate, other)
 	}
 	if len(refusals) == 0 {
-		if err := errors.Join(refusals.routes(gate, before.Covering(s.state.InUse)), s.checkListeners(&refusals, gate)); err != nil {
+		if err := errors.Join(refusals.routes(gate, before.Covering(s.state.InUse)), s.checkListeners(ctx, &refusals, gate)); err != nil {
 			return err
 		}
 	}
@@ -146,7 +147,7 @@ func (r *refusals) routes(gate, ours policy.Gate) error {
 	return err
 }
 
-func (s *stack) checkListeners(r *refusals, gate policy.Gate) error {
+func (s *stack) checkListeners(ctx context.Context, r *refusals, gate policy.Gate) error {
 	gated := func(binding policy.Binding) (policy.GatedPort, bool) {
 		i := slices.IndexFunc(gate.Ports, func(port policy.GatedPort) bool { return !port.Address.IsLoopback() && port.Overlaps(binding) })
 		if i < 0 {
@@ -176,14 +177,29 @@ func (s *stack) checkListeners(r *refusals, gate policy.Gate) error {
 				"Remove that port from `tailscale serve`, or publish "+port.Service+" on another.")
 		case hostnet.IsDocker(owner):
 			if !slices.ContainsFunc(s.state.InUse.Ports, func(ours policy.GatedPort) bool { return ours.Overlaps(listeners[i].Binding) }) {
-				r.add("port-clash", fmt.Sprintf("a container outside this stack publishes %s", listeners[i].Listener()),
-					"`sudo docker ps` names it. Stop it, or publish "+port.Service+" on another port.")
+				s.checkDockerPort(ctx, r, port)
 			}
 		default:
 			s.warn("port-in-use", fmt.Sprintf("%q listens on %s, and is now behind the gate too", owner, listeners[i].Listener()), "Stop it before install-systemd, which needs the port.")
 		}
 	}
 	return err
+}
+
+// checkDockerPort is about a port that Docker holds, and not for a container of this stack that we know of.
+func (s *stack) checkDockerPort(ctx context.Context, r *refusals, port policy.GatedPort) {
+	ctx, cancel := context.WithTimeout(ctx, dockerPatience)
+	defer cancel()
+	var published []docker.Published
+	if docker.Running() {
+		published, _ = s.docker.AllPublished(ctx) // with no answer, closing the port is the safe side
+	}
+	if i := slices.IndexFunc(published, func(p docker.Published) bool { return p.Overlaps(port.Binding) }); i < 0 {
+		s.warn("port-in-use", "Docker holds "+port.Listener()+" for no container, as it may after a power cut", "Run `sudo systemctl restart docker` before install-systemd.")
+	} else if published[i].Project != s.name {
+		r.add("port-clash", fmt.Sprintf("the container %s, which is not of this stack, publishes %s", published[i].Container, published[i].Listener()),
+			"Stop it, or publish "+port.Service+" on another port.")
+	}
 }
 
 // checkNamesake refuses a second folder that got the name of an installed stack only by having the same name itself.

@@ -66,7 +66,7 @@ func (s *stack) installGate(ctx context.Context, deployment *preflight.Deploymen
 	if t.policy, err = s.assign(deployment, previous); err != nil {
 		return err
 	}
-	if err := s.checkFit(t.policy, previous); err != nil {
+	if err := s.checkFit(ctx, t.policy, previous); err != nil {
 		return err
 	}
 	s.report(nftablesServiceFindings()...)

@@ -43,7 +43,7 @@ func (s *stack) rollback(ctx context.Context, to int) error {
 	t.deploy = generation.Release != active.Release || s.state.Deploying
 	// Damage to the generation that we leave is a reason to roll back, not an obstacle.
 	leaving, _ := s.store.Policy(active)
-	if err := s.checkFit(t.policy, leaving); err != nil {
+	if err := s.checkFit(ctx, t.policy, leaving); err != nil {
 		return err
 	}
 	s.result.Access = append(s.result.Access, policy.Changes(leaving.Gate(), t.policy.Gate())...)

@@ -4,7 +4,7 @@ import "strings"
 
 // causes maps what Docker and Compose say to words of our own. Theirs can quote a command line, and a secret with it.
 var causes = []struct{ theirs, ours string }{
-	{"port is already allocated", "another container has one of its ports"},
+	{"port is already allocated", "Docker has already given out one of its ports; if `docker ps` shows no container with it, as after a power cut, restart Docker"},
 	{"address already in use", "one of its ports or addresses is already in use"},
 	{"cannot assign requested address", "the address that it publishes on is not on this host"},
 	{"executable file not found", "its command is not in the image"},
