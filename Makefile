@@ -8,7 +8,7 @@ ARCHITECTURES ?= amd64 arm64
 PACKAGES ?= ./...
 TESTFLAGS ?=
 # How many tests of one package run at once. Most of them boot a server.
-PARALLEL ?= 3
+PARALLEL ?= 4
 
 # Go compiles as the user, and only the finished programs run as root. So root writes nothing
 # to the checkout or to Go's cache.

@@ -3,7 +3,9 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -67,7 +69,7 @@ func TestWorkIsVerifiedCommittedAndPushed(t *testing.T) {
 		t.Errorf("git status: %+v", got)
 	}
 	if !testing.Short() {
-		if got := verifier.verify("go test -v -vet=off ./..."); got.status != http.StatusOK || !strings.Contains(got.Output, "--- PASS: TestAnswer") {
+		if got := verifier.verify("go test -v -vet=off -gcflags=all=-l ./..."); got.status != http.StatusOK || !strings.Contains(got.Output, "--- PASS: TestAnswer") {
 			t.Errorf("go test: %+v", got)
 		}
 	}
@@ -112,14 +114,21 @@ func (s *switchyard) checkPush(commit string) {
 	}
 }
 
-// copyGoToolchain puts this machine's Go into the verifier's image.
+// copyGoToolchain puts as much of this machine's Go into the verifier's image as a plain test needs.
+// All of it would take longer to import than the rest of the test takes.
 func (s *switchyard) copyGoToolchain() {
-	const target = "/opt/image-parts/verifier/usr/local/go"
 	root := outputOf(s.t, "go", "env", "GOROOT")
-	for _, part := range []string{"bin", "pkg", "src"} {
-		s.CopyIn(filepath.Join(root, part), filepath.Join(target, part))
+	patterns := []string{"VERSION", "bin/go", "pkg/include/*", "pkg/tool/*/*", "src/runtime/cgo/*.h"}
+	for name := range strings.FieldsSeq(outputOf(s.t, "go", "list", "-deps", "testing/internal/testdeps", "testing")) {
+		patterns = append(patterns, "src/"+name+"/*.[hs]", "src/"+name+"/*.go")
 	}
-	s.WriteFile(target+"/VERSION", agenttest.Read(s.t, filepath.Join(root, "VERSION")), 0o644)
+	for _, pattern := range patterns {
+		files, err := fs.Glob(os.DirFS(root), pattern)
+		agenttest.Must(s.t, err)
+		for _, file := range files {
+			s.WriteFile("/opt/image-parts/verifier/usr/local/go/"+file, agenttest.Read(s.t, filepath.Join(root, file)), 0o755)
+		}
+	}
 }
 
 // BenchmarkEntrypoint reports what a strict start adds to the command that it starts.

@@ -53,6 +53,7 @@ func inRounds(b *testing.B, rounds int, run func(*benchRound)) {
 func (r *benchRound) server() timedServer {
 	s := timedServer{harness.Up(r), r}
 	s.CopyIn("testdata", benchTools)
+	s.Run("rm", "-r", "/etc/systemd/system-generators") // a daemon-reload must cost what it does on stock Debian
 	s.Shell(`sync /usr/local/bin/* && switchgate --version && ufw status && nft --version && docker compose version`)
 	return s
 }

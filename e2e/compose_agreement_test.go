@@ -15,6 +15,9 @@ import (
 	"switchgate/preflight"
 )
 
+// composePlugin is what `docker compose` runs, after a start-up that takes longer than `config` itself.
+const composePlugin = "/usr/libexec/docker/cli-plugins/docker-compose"
+
 // agreementCompose shows each key both through interpolation and through env_file.
 const agreementCompose = `services:
   app:
@@ -68,7 +71,7 @@ func TestEnvFilesReadAsComposeReadsThem(t *testing.T) {
 	}
 	host.CopyIn(root, "/opt/cases")
 	answers := json.NewDecoder(strings.NewReader(host.Shell(
-		`for i in $(seq 0 $1); do cd /opt/cases/case$i; env -i PATH="$PATH" docker compose config --format json 2>/dev/null || echo null; done`, fmt.Sprint(count-1))))
+		`for i in $(seq 0 $1); do cd /opt/cases/case$i; env -i "$2" config --format json 2>/dev/null || echo null; done`, fmt.Sprint(count-1), composePlugin)))
 
 	refused := 0
 	for i, text := range texts {

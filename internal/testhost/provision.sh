@@ -49,8 +49,14 @@ ufw --force enable
 
 # Debian's timers would start work in the middle of a test, and the rest only slows the boot.
 systemctl disable ssh.service nginx.service squid.service
-systemctl mask systemd-modules-load.service console-getty.service e2scrub_reap.service \
-	apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer fstrim.timer logrotate.timer
+systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer fstrim.timer logrotate.timer \
+	systemd-modules-load.service modprobe@.service console-getty.service e2scrub_reap.service systemd-logind.service \
+	systemd-remount-fs.service systemd-tmpfiles-setup-dev{,-early}.service sys-kernel-{debug,tracing}.mount dev-hugepages.mount
+# The generators find nothing to do here, at every daemon-reload.
+mkdir -p /etc/systemd/system-generators
+for generator in /usr/lib/systemd/system-generators/*; do
+	ln -s /dev/null "/etc/systemd/system-generators/${generator##*/}"
+done
 systemctl stop docker.socket docker.service containerd.service nginx.service
 journalctl --relinquish-var
 rm -rf /var/log/journal/*
