@@ -56,7 +56,7 @@ func ownerOrRoot(t *testing.T, path string) *user.User {
 // shell runs a bash script in the clone, on this machine, and returns its standard output.
 func (c *clone) shell(script string, args ...string) string {
 	c.t.Helper()
-	words := []string{"env", "-u", "MAKEFLAGS", "-u", "MAKELEVEL", "GIT_CONFIG_GLOBAL=/dev/null",
+	words := []string{"env", "-u", "MAKEFLAGS", "-u", "MAKELEVEL", "-u", "PREFIX", "GIT_CONFIG_GLOBAL=/dev/null",
 		"GIT_AUTHOR_NAME=test", "GIT_COMMITTER_NAME=test", "EMAIL=test@localhost", "PATH=" + os.Getenv("PATH"),
 		"bash", "-euo", "pipefail", "-c", script, "bash"}
 	if c.builder.Uid != "0" {
