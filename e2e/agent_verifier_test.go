@@ -138,25 +138,20 @@ func BenchmarkEntrypoint(b *testing.B) {
 		for name in OPENCODE_SERVER_PASSWORD A B C D; do head -c 32 /dev/urandom | base64 >secrets/$name; done
 		chown -R deploy: .`)
 	const timer = `
-import os, statistics, sys, time
-def median(argv, before=lambda: None):
-    times = []
-    for _ in range(int(sys.argv[1])):
-        before()
-        start = time.perf_counter()
-        assert os.waitpid(os.posix_spawnp(argv[0], argv, os.environ), 0)[1] == 0
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
-def dirty_auth():
+import os, statistics, time
+def timed(argv):
+    start = time.perf_counter()
+    assert os.waitpid(os.posix_spawnp(argv[0], argv, os.environ), 0)[1] == 0
+    return 1000 * (time.perf_counter() - start)
+def one_round():
     with open("/home/opencode/.local/share/opencode/auth.json", "w") as file:
-        file.write('{"a": {"type": "api", "key": "k"}}')
-base, start = median(["true"]), "switchgate-agent entrypoint --secrets /home/opencode/secrets".split()
-print(median(start + ["true"]) - base, median(start + ["--opencode", "true"], dirty_auth) - base, median(start + ["--opencode", "true"]) - base)`
+        file.write('{"a": {"type": "api", "key": "k"}}') # the first strict start rewrites it
+    base, start = timed(["true"]), "switchgate-agent entrypoint --secrets /home/opencode/secrets".split()
+    return [timed(start + flags + ["true"]) - base for flags in ([], ["--opencode"], ["--opencode"])]
+print(*map(statistics.median, zip(*(one_round() for _ in range(500)))))`
 	var secrets, rewriting, strict float64
-	for b.Loop() {
-		_, err := fmt.Sscan(s.Run("sudo", "-u", "deploy", "python3", "-c", timer, "200"), &secrets, &rewriting, &strict)
-		agenttest.Must(b, err)
-	}
+	_, err := fmt.Sscan(s.Run("sudo", "-u", "deploy", "python3", "-c", timer), &secrets, &rewriting, &strict)
+	agenttest.Must(b, err)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(secrets, "ms/secrets")
 	b.ReportMetric(strict, "ms/opencode")

@@ -42,7 +42,7 @@ func BenchmarkCheck(b *testing.B) {
 				return result.Elapsed
 			}
 			var ours, theirs []time.Duration
-			for b.Loop() {
+			for range 9 {
 				ours = append(ours, timed("switchgate", "production-config-check"))
 				theirs = append(theirs, timed("docker", "compose", "config"))
 			}

@@ -140,7 +140,7 @@ func BenchmarkSnapshot(b *testing.B) {
 		return elapsed.Seconds() * 1000
 	}
 	var ours, theirs []float64
-	for b.Loop() { // in turns, so that a busy machine slows both
+	for range 15 { // in turns, so that a busy machine slows both
 		ours = append(ours, measure(func() error {
 			_, err := Take(b.Context(), source, target, HighestLimits)
 			return err
