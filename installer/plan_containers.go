@@ -22,6 +22,9 @@ func (s *stack) planContainers(ctx context.Context, p *plan, t target) error {
 	if err != nil {
 		return err
 	}
+	if t.recovering {
+		p.add("", s.slow(s.host().AwaitQuiet))
+	}
 	if t.release == nil {
 		return s.planWithdrawal(ctx, p, t, project)
 	}
@@ -48,6 +51,8 @@ func (s *stack) planContainers(ctx context.Context, p *plan, t target) error {
 	}
 	if starting {
 		p.add(cmp.Or(gap.String(), "start the containers"), s.slow(func(ctx context.Context) error { return s.deploy(ctx, t.release) }))
+	} else if t.recovering {
+		p.add("", s.slow(func(ctx context.Context) error { return s.deployIfBehind(ctx, t.release) }))
 	}
 	if files := s.planFiles(p, templates.StackFiles(s.name)...); files.written || t.recovering {
 		p.add("", s.systemd.Reload)
@@ -55,7 +60,7 @@ func (s *stack) planContainers(ctx context.Context, p *plan, t target) error {
 	if unitState != "active" {
 		p.add("start "+unit, func(ctx context.Context) error { return s.systemd.Start(ctx, unit) })
 	}
-	if starting || t.ledger.Active().Release != s.state.Active().Release {
+	if starting || t.recovering || t.ledger.Active().Release != s.state.Active().Release {
 		p.addKind(waiting, "wait until every service is healthy", s.slow(func(ctx context.Context) error {
 			err := s.host().AwaitHealthy(ctx, t.release, s.Timeout)
 			if t.recovering {
@@ -74,6 +79,15 @@ func (s *stack) deploy(ctx context.Context, r *release.Release) error {
 		fmt.Sprintf("the containers did not all start within %s", s.Timeout), "Check the services that others depend on, or allow longer with --timeout."))
 	defer cancel()
 	return s.host().Deploy(ctx, r)
+}
+
+// deployIfBehind looks again, as Docker may have finished an interrupted run's request since the plan was made.
+func (s *stack) deployIfBehind(ctx context.Context, r *release.Release) error {
+	project, err := s.docker.Project(ctx, s.name)
+	if err != nil || r.Compare(project).Empty() {
+		return err
+	}
+	return s.deploy(ctx, r)
 }
 
 func (s *stack) planImages(ctx context.Context, p *plan, r *release.Release) error {

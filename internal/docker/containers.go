@@ -45,9 +45,10 @@ type Container struct {
 		Health    *struct{ Status string }
 	}
 	Config struct {
-		Image  string
-		Tty    bool
-		Labels map[string]string
+		Image       string
+		Tty         bool
+		StopTimeout *int
+		Labels      map[string]string
 	}
 	HostConfig struct {
 		NetworkMode   string

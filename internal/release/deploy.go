@@ -17,6 +17,8 @@ import (
 // AddressPatience is how long a start waits for a published address, such as the tailnet's, to appear.
 const AddressPatience = 90 * time.Second
 
+const creationTime = time.Second
+
 // MissingAddresses lists the addresses that the release publishes on and the host does not have now.
 func (r *Release) MissingAddresses() ([]netip.Addr, error) {
 	present, err := hostnet.Addresses()
@@ -97,6 +99,15 @@ func (h Host) Deploy(ctx context.Context, r *Release) error {
 		return h.blame(ctx, r, err)
 	}
 	return h.verifyNetworks(ctx, r)
+}
+
+// AwaitQuiet lets Docker finish what an interrupted run asked of it. A request outlives its client.
+func (h Host) AwaitQuiet(ctx context.Context) error {
+	// Nothing shows that a container or a network is being made, until it is there.
+	if err := pause(ctx, creationTime); err != nil {
+		return err
+	}
+	return h.Docker.AwaitStops(ctx, h.Store.Stack)
 }
 
 // tidyProject finishes what an interrupted Compose left: a replacement container under its temporary name, ID_NAME.
