@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -46,9 +45,7 @@ func BenchmarkCheck(b *testing.B) {
 				ours = append(ours, timed("switchgate", "production-config-check"))
 				theirs = append(theirs, timed("docker", "compose", "config"))
 			}
-			slices.Sort(ours)
-			slices.Sort(theirs)
-			check, config := ours[len(ours)/2].Seconds(), theirs[len(theirs)/2].Seconds()
+			check, config := medianOf(ours).Seconds(), medianOf(theirs).Seconds()
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(check*1000, "check-ms")
 			b.ReportMetric(config*1000, "compose-config-ms")

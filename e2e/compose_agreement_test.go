@@ -15,7 +15,7 @@ import (
 	"switchgate/preflight"
 )
 
-// composePlugin is what `docker compose` runs, after a start-up that takes longer than `config` itself.
+// composePlugin is what `docker compose` runs. Calling it directly spares each case Docker's own start-up.
 const composePlugin = "/usr/libexec/docker/cli-plugins/docker-compose"
 
 // agreementCompose shows each key both through interpolation and through env_file.

@@ -21,6 +21,7 @@ func TestUndoOutlastsWhatDockerWasAskedToDo(t *testing.T) {
 	s.configure(updated)
 	interrupt := func(signal syscall.Signal, during string, begun func() bool, lasts time.Duration) {
 		process := s.Start(s.Command("install-systemd"))
+		// Eventually looks too seldom to catch a creation while it lasts.
 		for deadline := time.Now().Add(time.Minute); !begun(); time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
 				t.Fatalf("%s never began", during)
