@@ -20,6 +20,6 @@ find_go() {
 if [ -z "${SUDO_COMMAND:-}" ] && command -v "${GO:-go}" >/dev/null; then
 	go=${GO:-go}
 elif ! go=$(find_go); then
-	echo "switchgate: Go was not found. Install it from https://go.dev/dl, then run 'make build' in $checkout." >&2
+	echo "switchgate: Go was not found. Install Go 1.27 or later from https://go.dev/dl, then run 'make build' in $checkout." >&2
 	exit 127
 fi

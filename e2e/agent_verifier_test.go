@@ -54,7 +54,7 @@ func TestWorkIsVerifiedCommittedAndPushed(t *testing.T) {
 	}
 	s.install()
 	for name, content := range map[string]string{
-		"Makefile": verifiedMakefile, "go.mod": "module answer\n\ngo 1.26\n",
+		"Makefile": verifiedMakefile, "go.mod": "module answer\n\ngo 1.27\n",
 		"answer.go": "package answer\n\nconst Answer = 42\n", "answer_test.go": verifiedGoTest,
 	} {
 		s.plant(hostWorktree+"/"+name, content)

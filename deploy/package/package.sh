@@ -31,7 +31,7 @@ rm -f dist/switchgate_*
 for architecture; do
 	name=switchgate_${VERSION}_$architecture
 	GOOS=linux GOARCH=$architecture deploy/build.sh "$STAGE/bin"
-	ARCHITECTURE=$architecture "$go" tool -modfile=tools/go.mod nfpm package \
+	ARCHITECTURE=$architecture "$go" tool -modfile=tools/nfpm/go.mod nfpm package \
 		--config deploy/package/nfpm.yaml --target "dist/$name.deb"
 	tar --create --gzip --file "dist/$name.tar.gz" --directory "$STAGE" --transform "s,^,$name/,S" \
 		--sort=name --mtime="@$SOURCE_DATE_EPOCH" --owner=0 --group=0 --numeric-owner bin share

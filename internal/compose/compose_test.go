@@ -174,3 +174,18 @@ func TestFrontSettings(t *testing.T) {
 		}
 	}
 }
+
+// A service is hashed, and one whose hash changes is re-created.
+func TestRestartStaysAsWrittenBesideARestartPolicy(t *testing.T) {
+	_, model, findings := load(t, `-- compose.yaml --
+services:
+  unstated: {image: app, deploy: {restart_policy: {condition: on-failure, max_attempts: 3}}}
+  stated: {image: app, restart: always, deploy: {restart_policy: {condition: on-failure}}}
+`)
+	if model == nil {
+		t.Fatalf("%+v", findings)
+	}
+	if services := model.Project.Services; services["unstated"].Restart != "" || services["stated"].Restart != "always" {
+		t.Errorf("got %q and %q", services["unstated"].Restart, services["stated"].Restart)
+	}
+}

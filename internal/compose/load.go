@@ -90,6 +90,7 @@ func Load(ctx context.Context, request Request) (*Model, finding.List) {
 		return nil, l.Findings
 	}
 	model.Project = project
+	model.keepRestartAsWritten()
 	l.checkConsistency(model)
 	l.resolveEnvironment(model)
 	l.resolveLabels(model)

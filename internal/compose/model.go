@@ -37,3 +37,20 @@ func (m *Model) Services() iter.Seq2[string, types.ServiceConfig] {
 		}
 	}
 }
+
+// keepRestartAsWritten takes back the `restart` that compose-go derives from deploy.restart_policy.
+// Compose derives it again, and a service whose hash changed for it would be re-created for nothing.
+func (m *Model) keepRestartAsWritten() {
+	for name, service := range m.Project.Services {
+		if service.Deploy == nil || service.Deploy.RestartPolicy == nil {
+			continue
+		}
+		service.Restart = ""
+		for _, layer := range m.find(definitionID{"services", name}, []string{"restart"}) {
+			if !layer.value.reset {
+				service.Restart = layer.value.text
+			}
+		}
+		m.Project.Services[name] = service
+	}
+}

@@ -1,6 +1,6 @@
 # docker build -t switchyard-opencode:1.19.5 - <images/opencode.Dockerfile
 # Strict mode's guard is tested against this version of OpenCode.
-FROM node:22.20.0-trixie-slim
+FROM node:26.15.1-trixie-slim
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends ca-certificates git ripgrep \
  && rm -rf /var/lib/apt/lists/* \
