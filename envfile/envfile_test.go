@@ -106,7 +106,7 @@ func TestSecretIsUnprintable(t *testing.T) {
 	}{s, s}
 	encoded, err := json.Marshal(holder)
 	shown := string(encoded)
-	for _, verb := range strings.Fields("%v %+v %#v %s %q %d %x") {
+	for verb := range strings.FieldsSeq("%v %+v %#v %s %q %d %x") {
 		shown += fmt.Sprintf(verb+verb+verb, s, &s, holder)
 	}
 	if err != nil || strings.Contains(shown, value) || strings.Contains(shown, fmt.Sprintf("%x", value)) || s.Reveal() != value {

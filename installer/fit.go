@@ -204,7 +204,7 @@ func (s *stack) checkDockerPort(ctx context.Context, r *refusals, port policy.Ga
 
 // checkNamesake refuses a second folder that got the name of an installed stack only by having the same name itself.
 func (s *stack) checkNamesake(deployment *preflight.Deployment) error {
-	installed, _ := state.Get[state.Inputs](s.store, s.state.Active().Inputs)
+	installed, _ := s.store.Get[state.Inputs](s.state.Active().Inputs)
 	dir := deployment.Model.Project.WorkingDir
 	first, firstErr := os.Stat(installed.Dir)
 	second, secondErr := os.Stat(dir)

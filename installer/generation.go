@@ -38,7 +38,7 @@ func (s *stack) newGeneration(parent state.Generation, inputs state.Inputs) stat
 		Time: time.Now().UTC().Truncate(time.Second), User: operator(),
 		Policy: parent.Policy, Release: parent.Release, Inputs: state.DigestOf(state.Encode(inputs)),
 	}
-	if before, err := state.Get[state.Inputs](s.store, parent.Inputs); err == nil && parent.Number != 0 {
+	if before, err := s.store.Get[state.Inputs](parent.Inputs); err == nil && parent.Number != 0 {
 		generation.Keys = shownKeys(before.ChangedKeys(inputs))
 		if before.Dir != inputs.Dir {
 			s.warn("stack-moved", fmt.Sprintf("%s was installed from %s, and these files replace it", s.name, bindmount.Quote(before.Dir)),

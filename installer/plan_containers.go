@@ -151,7 +151,7 @@ func (s *stack) planWithdrawal(ctx context.Context, p *plan, t target, project d
 	if t.uninstall {
 		return s.planTakeDown(ctx, p, project)
 	}
-	found, err := state.Get[docker.Snapshot](s.store, s.state.Found)
+	found, err := s.store.Get[docker.Snapshot](s.state.Found)
 	if err == nil && !t.recovering {
 		err = s.host().CheckRestorable(ctx, found)
 	}

@@ -200,7 +200,7 @@ func (s *stack) collect(ctx context.Context, previous state.State, t target) {
 			}
 		}
 		if generation.Release == "" && found == nil {
-			snapshot, _ := state.Get[docker.Snapshot](s.store, s.state.Found)
+			snapshot, _ := s.store.Get[docker.Snapshot](s.state.Found)
 			found = snapshot.Project().Containers
 		}
 		keep = append(keep, generation.Policy, generation.Inputs, generation.Release)

@@ -58,7 +58,7 @@ func (s *stack) rollback(ctx context.Context, to int) error {
 
 // noteDifferences says how the .env, which is never edited, differs from what generation was made from.
 func (s *stack) noteDifferences(generation state.Generation) {
-	then, err := state.Get[state.Inputs](s.store, generation.Inputs)
+	then, err := s.store.Get[state.Inputs](generation.Inputs)
 	if err != nil || len(then.Keys) == 0 {
 		return
 	}

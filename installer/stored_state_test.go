@@ -19,7 +19,7 @@ import (
 // whole fails unless an object encodes to the bytes that it was read from, so that no field was dropped.
 func whole[T any](t *testing.T, store state.Store, digest state.Digest) T {
 	t.Helper()
-	record, err := state.Get[T](store, digest)
+	record, err := store.Get[T](digest)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -136,7 +136,7 @@ func (l labLink) configure(self, other int) error {
 // acceptEveryAddress delivers locally whatever the server sends out by its default route.
 func acceptEveryAddress() error {
 	const table = 100
-	errs := []error{netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}})}
+	errs := []error{netlink.LinkSetUp(&netlink.Device{Index: 1})}
 	for _, is4 := range []bool{true, false} {
 		arrived := netlink.NewRule()
 		arrived.Family, arrived.IifName, arrived.Table = familyOf(is4), tailnetLink.name, table

@@ -69,9 +69,8 @@ func sources(prefixes ...string) (list []policy.Source) {
 }
 
 func tcpPort(port uint16, allow []policy.Source) policy.GatedPort {
-	return policy.GatedPort{Port: policy.Port{
-		Binding: policy.Binding{Service: "web", Protocol: policy.TCP, Host: policy.Single(port), Target: 80}, Allow: allow,
-	}}
+	return policy.GatedPort{
+		Service: "web", Protocol: policy.TCP, Host: policy.Single(port), Target: 80, Allow: allow}
 }
 
 // fullGate uses every kind of rule.
@@ -93,7 +92,7 @@ func fullGate() policy.Gate {
 			Service: "api", Bridge: "shop0", Gateway: address("172.30.0.1"), Protocol: policy.TCP, Ports: policy.Single(11435), From: address("172.30.0.3"),
 		}},
 		Proxies: []policy.GatedProxy{{
-			Service: "squid", Endpoint: policy.Endpoint{Bridge: "shop0", Address: address("172.30.0.4")}, Resolvers: []netip.Addr{address("192.168.1.1")},
+			Service: "squid", Bridge: "shop0", Address: address("172.30.0.4"), Resolvers: []netip.Addr{address("192.168.1.1")},
 		}},
 	}
 }

@@ -117,10 +117,10 @@ func (k *compiler) reportStrayAllow(service string, allow compose.Allow, binding
 // compileRun adds consecutive bindings that the same entries cover.
 func (k *compiler) compileRun(service types.ServiceConfig, run []decided) {
 	first := run[0]
-	port := policy.Port{DenyHost: first.web, Binding: policy.Binding{
-		Service: service.Name, Address: first.address, Protocol: first.protocol,
+	port := policy.Port{
+		DenyHost: first.web, Service: service.Name, Address: first.address, Protocol: first.protocol,
 		Host: policy.PortRange{First: first.port, Last: run[len(run)-1].port}, Target: first.target,
-	}}
+	}
 	ports := compose.Ports{Range: port.Host, Protocol: port.Protocol}
 	if first.web {
 		port.Allow = slices.Clone(k.gate.admitted)

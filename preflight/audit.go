@@ -22,7 +22,7 @@ type auditor struct {
 // Audit applies every rule that Load does not. Its errors block only install-systemd.
 func (d *Deployment) Audit(ctx context.Context) finding.List {
 	a := auditor{
-		check: check{Deployment: d}, homes: findHomes(d.user), managed: map[string]bool{},
+		Deployment: d, homes: findHomes(d.user), managed: map[string]bool{},
 		variables: map[string][]compose.Variable{}, uses: map[string][]compose.PlacedUse{}, mounts: map[string][]hostMount{},
 	}
 	for name, service := range d.Model.Services() {

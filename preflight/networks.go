@@ -54,7 +54,7 @@ func (k *compiler) readBridges() {
 		}
 		k.checkName("network", name, k.Model.PlaceOf("networks", name))
 		b := &bridge{
-			Network: policy.Network{Name: name, Internal: config.Internal},
+			Name: name, Internal: config.Internal,
 			ipv6:    config.EnableIPv6 != nil && *config.EnableIPv6,
 			members: map[string]netip.Addr{}, taken: map[netip.Addr]string{},
 		}

@@ -12,7 +12,7 @@ func gateAllowing(allow ...policy.Source) policy.Gate {
 	return policy.Gate{
 		Bridges: []policy.Bridge{{Name: "shop0", Subnet: netip.MustParsePrefix("172.30.0.0/24")}},
 		Ports: []policy.GatedPort{{
-			Port:      policy.Port{Binding: policy.Binding{Protocol: policy.TCP, Host: policy.Single(9000), Target: 80}, Allow: allow},
+			Protocol: policy.TCP, Host: policy.Single(9000), Target: 80, Allow: allow,
 			Endpoints: []policy.Endpoint{{Bridge: "shop0", Address: netip.MustParseAddr("172.30.0.2")}},
 		}},
 	}

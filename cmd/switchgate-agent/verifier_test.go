@@ -55,8 +55,8 @@ type runningVerifier struct {
 
 func startVerifier(t *testing.T, env ...string) runningVerifier {
 	t.Parallel()
-	v := runningVerifier{t: t, notes: agenttest.TempDir(t), scratch: agenttest.TempDir(t)}
-	v.Workspace = agenttest.NewWorkspace(t, map[string]string{"Makefile": makefile, "check": "#!/bin/sh\necho passed\n"})
+	v := runningVerifier{t: t, notes: agenttest.TempDir(t), scratch: agenttest.TempDir(t),
+		Workspace: agenttest.NewWorkspace(t, map[string]string{"Makefile": makefile, "check": "#!/bin/sh\necho passed\n"})}
 	base := []string{"OPEN_PILOT_REPO_PATH=" + v.Path, "OPEN_PILOT_COMMAND_POLICY_MODE=allow", "TMPDIR=" + v.scratch}
 	v.process = agent(t, append(base, env...), "verifier", "--listen", "127.0.0.1:0")
 	stdout, err := v.process.StdoutPipe()

@@ -47,11 +47,11 @@ func Running() bool {
 
 // LiveRestore reports whether the daemon says that it leaves containers running while it is down.
 func (c *Client) LiveRestore(ctx context.Context) bool {
-	info, _ := get[struct{ LiveRestoreEnabled bool }](ctx, c, "/info")
+	info, _ := c.get[struct{ LiveRestoreEnabled bool }](ctx, "/info")
 	return info.LiveRestoreEnabled
 }
 
-func get[T any](ctx context.Context, c *Client, path string) (result T, err error) {
+func (c *Client) get[T any](ctx context.Context, path string) (result T, err error) {
 	body, err := c.call(ctx, http.MethodGet, path, nil)
 	if err == nil {
 		err = json.Unmarshal(body, &result)
@@ -59,7 +59,7 @@ func get[T any](ctx context.Context, c *Client, path string) (result T, err erro
 	return result, err
 }
 
-func post[T any](ctx context.Context, c *Client, path string, request T) error {
+func (c *Client) post[T any](ctx context.Context, path string, request T) error {
 	body, err := json.Marshal(request)
 	if err == nil {
 		_, err = c.call(ctx, http.MethodPost, path, body)

@@ -145,7 +145,7 @@ func (c *Client) Containers(ctx context.Context, project string) ([]Container, e
 
 // Labelled returns every container with a label, given as KEY=VALUE.
 func (c *Client) Labelled(ctx context.Context, label string) ([]Container, error) {
-	listed, err := get[[]summary](ctx, c, "/containers/json?all=1&"+filter("label", label))
+	listed, err := c.get[[]summary](ctx, "/containers/json?all=1&"+filter("label", label))
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +154,7 @@ func (c *Client) Labelled(ctx context.Context, label string) ([]Container, error
 	group.SetLimit(8)
 	for i, entry := range listed {
 		group.Go(func() error {
-			raw, err := get[json.RawMessage](ctx, c, "/containers/"+entry.ID+"/json")
+			raw, err := c.get[json.RawMessage](ctx, "/containers/"+entry.ID+"/json")
 			if errors.Is(err, ErrNotFound) {
 				return nil // removed since it was listed
 			} else if err != nil {
@@ -186,7 +186,7 @@ type Published struct {
 
 // AllPublished lists the ports of every running container.
 func (c *Client) AllPublished(ctx context.Context) ([]Published, error) {
-	listed, err := get[[]summary](ctx, c, "/containers/json")
+	listed, err := c.get[[]summary](ctx, "/containers/json")
 	var published []Published
 	for _, container := range listed {
 		var bindings []policy.Binding

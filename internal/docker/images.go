@@ -15,12 +15,12 @@ type Image struct {
 
 // Image looks up an image by name or ID. The error wraps ErrNotFound if it is not on the host.
 func (c *Client) Image(ctx context.Context, name string) (Image, error) {
-	return get[Image](ctx, c, "/images/"+(&url.URL{Path: name}).EscapedPath()+"/json")
+	return c.get[Image](ctx, "/images/"+(&url.URL{Path: name}).EscapedPath()+"/json")
 }
 
 // Tags lists the tags that match a pattern such as "repository/*:prefix*".
 func (c *Client) Tags(ctx context.Context, pattern string) ([]string, error) {
-	images, err := get[[]Image](ctx, c, "/images/json?"+filter("reference", pattern))
+	images, err := c.get[[]Image](ctx, "/images/json?"+filter("reference", pattern))
 	var tags []string
 	for _, image := range images {
 		tags = append(tags, image.RepoTags...)
@@ -45,7 +45,7 @@ func (c *Client) CreateIdle(ctx context.Context, name, image string, labels map[
 		NetworkMode string
 		Binds       []string
 	}
-	return post(ctx, c, "/containers/create?name="+url.QueryEscape(name), struct {
+	return c.post(ctx, "/containers/create?name="+url.QueryEscape(name), struct {
 		Image      string
 		Entrypoint []string
 		Labels     map[string]string

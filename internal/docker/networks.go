@@ -59,7 +59,7 @@ func (n Network) Pool(is4 bool) (netip.Prefix, AddressPool) {
 
 // Networks returns the networks that Compose made for a project, by name.
 func (c *Client) Networks(ctx context.Context, project string) ([]Network, error) {
-	networks, err := get[[]Network](ctx, c, "/networks?"+filter("label", ProjectLabel+"="+project))
+	networks, err := c.get[[]Network](ctx, "/networks?"+filter("label", ProjectLabel+"="+project))
 	slices.SortFunc(networks, func(a, b Network) int { return strings.Compare(a.Name, b.Name) })
 	return networks, err
 }
@@ -85,7 +85,7 @@ func (c Container) AttachedTo(name string) bool {
 
 // Guests lists the running containers on a network that are not the project's.
 func (c *Client) Guests(ctx context.Context, network Network, project string) ([]string, error) {
-	listed, err := get[[]summary](ctx, c, "/containers/json?"+filter("network", network.ID))
+	listed, err := c.get[[]summary](ctx, "/containers/json?"+filter("network", network.ID))
 	var guests []string
 	for _, container := range listed {
 		if container.Labels[ProjectLabel] != project || container.Labels[oneOffLabel] == "True" {

@@ -128,7 +128,7 @@ func (c *Client) restoreNetworks(ctx context.Context, project string, old []Netw
 				network.Options = options
 			}
 			network.ID = ""
-			err = errors.Join(err, post(ctx, c, "/networks/create", network))
+			err = errors.Join(err, c.post(ctx, "/networks/create", network))
 		}
 	}
 	return err
@@ -137,7 +137,7 @@ func (c *Client) restoreNetworks(ctx context.Context, project string, old []Netw
 // object passes through the fields of a request that we have no reason to know.
 type object map[string]json.RawMessage
 
-func set[T any](o object, key string, value T) { o[key], _ = json.Marshal(value) }
+func (o object) set[T any](key string, value T) { o[key], _ = json.Marshal(value) }
 
 func (c *Client) recreate(ctx context.Context, old Container) error {
 	type endpoint struct {
@@ -156,10 +156,10 @@ func (c *Client) recreate(ctx context.Context, old Container) error {
 		delete(request, "ExposedPorts")
 	}
 	keepVolumes(old, inspected.HostConfig)
-	set(request, "Image", old.Image)
-	set(request, "HostConfig", inspected.HostConfig)
-	set(request, "NetworkingConfig", struct{ EndpointsConfig map[string]endpoint }{inspected.NetworkSettings.Networks})
-	return post(ctx, c, "/containers/create?name="+url.QueryEscape(old.Name), request)
+	request.set("Image", old.Image)
+	request.set("HostConfig", inspected.HostConfig)
+	request.set("NetworkingConfig", struct{ EndpointsConfig map[string]endpoint }{inspected.NetworkSettings.Networks})
+	return c.post(ctx, "/containers/create?name="+url.QueryEscape(old.Name), request)
 }
 
 // keepVolumes names the anonymous volumes, or the new container would get empty ones.
@@ -174,11 +174,11 @@ func keepVolumes(old Container, hostConfig object) {
 		}
 		target, _ := json.Marshal(volume.Destination)
 		if i := slices.IndexFunc(mounts, func(mount object) bool { return string(mount["Target"]) == string(target) }); i >= 0 {
-			set(mounts[i], "Source", volume.Name)
+			mounts[i].set("Source", volume.Name)
 		} else {
 			binds = append(binds, volume.Name+":"+volume.Destination)
 		}
 	}
-	set(hostConfig, "Binds", binds)
-	set(hostConfig, "Mounts", mounts)
+	hostConfig.set("Binds", binds)
+	hostConfig.set("Mounts", mounts)
 }

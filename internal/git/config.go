@@ -24,8 +24,8 @@ func ParseConfig(ctx context.Context, text []byte) (Config, error) {
 		key, value, _ := strings.Cut(record, "\n")
 		section, name, _ := strings.Cut(key, ".")
 		parsed := setting{section: section, name: name, value: value}
-		if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
-			parsed.subsection, parsed.name = name[:dot], name[dot+1:]
+		if subsection, last, found := strings.CutLast(name, "."); found {
+			parsed.subsection, parsed.name = subsection, last
 		}
 		config.settings = append(config.settings, parsed)
 	}

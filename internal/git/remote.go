@@ -95,8 +95,8 @@ func parseSCP(raw string) (Remote, error) {
 }
 
 func (r Remote) withAuthority(authority string) (Remote, error) {
-	if at := strings.LastIndexByte(authority, '@'); at >= 0 {
-		r.User, authority = authority[:at], authority[at+1:]
+	if user, host, found := strings.CutLast(authority, "@"); found {
+		r.User, authority = user, host
 		if strings.Contains(r.User, ":") {
 			return Remote{}, ErrCredentials
 		}

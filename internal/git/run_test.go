@@ -50,7 +50,7 @@ func TestListingOutsideARepository(t *testing.T) {
 func TestForbiddenKeys(t *testing.T) {
 	const harmless = "[core]\nbare = false\nautocrlf = input\n[user]\nname = a\n[remote \"origin\"]\nurl = /a\nfetch = +a:b\n[branch \"a.b\"]\nremote = origin\n"
 	secret := rand.Text()
-	for _, key := range strings.Fields(`credential.helper url.*.insteadof include.path includeif.*.path protocol.allow gpg.program
+	for key := range strings.FieldsSeq(`credential.helper url.*.insteadof include.path includeif.*.path protocol.allow gpg.program
 		filter.*.clean core.sshcommand core.askpass core.hookspath core.fsmonitor core.gitproxy core.worktree core.attributesfile
 		core.pager core.editor core.alternaterefscommand core.bare http.extraheader http.*.sslverify http.*.followredirects
 		http.sslcipherlist remote.*.pushurl remote.*.vcs remote.*.promisor remote.*.mirror diff.external diff.*.textconv

@@ -57,7 +57,7 @@ func Run(ctx context.Context, logger *log.Logger) error {
 	}
 	defer listener.Close()
 
-	g := &guard{Enforcer: Enforcer{Conn: conn, holds: true}, log: logger, owners: map[string]net.Conn{}}
+	g := &guard{Conn: conn, holds: true, log: logger, owners: map[string]net.Conn{}}
 	if err := g.LoadStored(g.reportClosed); err != nil {
 		logger.Printf("no gate could be loaded for %v", err)
 		g.retryDue = time.After(retryPause)

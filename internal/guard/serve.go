@@ -35,7 +35,7 @@ func listen(conn net.Conn, calls chan<- call) {
 	for {
 		var question request
 		if decoder.Decode(&question) != nil || !state.ValidName(question.Gate.Stack) {
-			calls <- call{conn: conn, request: request{Recover: wantsRecovery}, ended: true}
+			calls <- call{conn: conn, Recover: wantsRecovery, ended: true}
 			return
 		}
 		wantsRecovery = question.Recover

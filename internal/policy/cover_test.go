@@ -16,10 +16,9 @@ var peer = netip.MustParseAddr("100.64.0.20")
 
 func open(service, address string, first, last, target uint16) GatedPort {
 	host, _ := netip.ParseAddr(address)
-	return GatedPort{Port: Port{
-		Binding: Binding{Service: service, Address: host, Protocol: TCP, Host: PortRange{first, last}, Target: target},
-		Allow:   []Source{{Prefix: netip.PrefixFrom(peer, 32)}},
-	}}
+	return GatedPort{
+		Service: service, Address: host, Protocol: TCP, Host: PortRange{first, last}, Target: target,
+		Allow: []Source{{Prefix: netip.PrefixFrom(peer, 32)}}}
 }
 
 // first returns the port that decides a packet.

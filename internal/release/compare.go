@@ -126,7 +126,7 @@ func Exposure(project docker.Project, wanted policy.Policy) policy.Gate {
 			}
 		}
 		for _, binding := range container.Bindings() {
-			gate.Ports = append(gate.Ports, policy.GatedPort{Port: policy.Port{Binding: binding}, Endpoints: endpoints})
+			gate.Ports = append(gate.Ports, policy.GatedPort{Binding: binding, Endpoints: endpoints})
 		}
 	}
 	return gate

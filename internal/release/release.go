@@ -79,7 +79,7 @@ func (r *Release) Service(name string) (Service, bool) {
 
 // Load returns a stored release, or nil for the empty digest.
 func Load(store state.Store, digest state.Digest) (*Release, error) {
-	release, err := state.Get[*Release](store, digest)
+	release, err := store.Get[*Release](digest)
 	if release == nil {
 		return nil, err
 	}

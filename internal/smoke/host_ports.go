@@ -55,7 +55,7 @@ func (t *tester) checkListeners() error {
 	ports := slices.Clone(t.Gate.Ports)
 	for _, port := range t.Gate.HostPorts {
 		if port.From.IsValid() {
-			ports = append(ports, policy.GatedPort{Port: policy.Port{Binding: policy.Binding{Address: port.Gateway, Protocol: port.Protocol, Host: port.Ports}}})
+			ports = append(ports, policy.GatedPort{Address: port.Gateway, Protocol: port.Protocol, Host: port.Ports})
 		}
 	}
 	listeners, err := hostnet.ListenersOn(ports)

@@ -74,7 +74,7 @@ func (s Store) Read(digest Digest) ([]byte, error) {
 }
 
 // Get decodes an object. The empty digest gives the zero value.
-func Get[T any](s Store, digest Digest) (record T, err error) {
+func (s Store) Get[T any](digest Digest) (record T, err error) {
 	if digest == "" {
 		return record, nil
 	}

@@ -91,12 +91,12 @@ func TestObjectsAreVerifiedMendedAndPruned(t *testing.T) {
 	store, kept, dropped := newStore(t), Encode("kept"), Encode("dropped")
 	must(t, errors.Join(store.Put(kept), store.Put(dropped)))
 	must(t, os.WriteFile(store.Path(DigestOf(kept)), Encode("other"), 0o600))
-	if _, err := Get[string](store, DigestOf(kept)); !isDamage(err) {
+	if _, err := store.Get[string](DigestOf(kept)); !isDamage(err) {
 		t.Fatalf("got %v", err)
 	}
 	must(t, store.Put(kept))
 	store.Prune([]Digest{DigestOf(kept)})
-	if text, _ := Get[string](store, DigestOf(kept)); text != "kept" || store.Has(dropped) {
+	if text, _ := store.Get[string](DigestOf(kept)); text != "kept" || store.Has(dropped) {
 		t.Fatalf("got %q, and the other is there: %v", text, store.Has(dropped))
 	}
 	for _, path := range []string{store.Dir(), store.Path(DigestOf(kept)), filepath.Dir(store.Dir())} {
@@ -121,7 +121,7 @@ func TestTrimmingSparesTheParent(t *testing.T) {
 }
 
 func TestProvisionalChangeExpires(t *testing.T) {
-	state := State{Ledger: Ledger{Current: 2}, Provisional: &Provisional{Before: Ledger{Current: 1}}}
+	state := State{Current: 2, Provisional: &Provisional{Before: Ledger{Current: 1}}}
 	settled := func() int { return state.Settled().Current }
 	state.Provisional.SetDeadline(time.Hour)
 	inTime := settled()

@@ -180,7 +180,7 @@ func (s Store) Gate(state State) (policy.Gate, error) {
 
 // Policy returns a generation's policy, which admits nothing if there is no generation or it is damaged.
 func (s Store) Policy(generation Generation) (policy.Policy, error) {
-	stored, err := Get[policy.Policy](s, generation.Policy)
+	stored, err := s.Get[policy.Policy](generation.Policy)
 	stored.Stack = s.Stack
 	return stored, err
 }

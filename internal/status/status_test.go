@@ -7,11 +7,10 @@ import (
 
 	"switchgate/installer"
 	"switchgate/internal/policy"
-	"switchgate/nft"
 )
 
 func TestPrometheusLabelsStayTextAndSeriesAreUnique(t *testing.T) {
-	port := Port{Listener: "*:80/tcp", Counter: nft.Counter{Dropped: 7}}
+	port := Port{Listener: "*:80/tcp", Dropped: 7}
 	var text strings.Builder
 	Report{Stacks: []Stack{{Name: "a\"} 1\nb\\", Ports: []Port{port, port}}}}.Prometheus(&text, true)
 
@@ -33,7 +32,7 @@ func TestPortIsGuardedOnlyIfAllOfItIs(t *testing.T) {
 	}
 	var stacks []installer.Observation
 	for _, gated := range []policy.Binding{tcp(netip.Addr{}, 85, 90), tcp(netip.Addr{}, 80, 84), tcp(tailnet, 65535, 65535)} {
-		stacks = append(stacks, installer.Observation{Gate: policy.Gate{Ports: []policy.GatedPort{{Port: policy.Port{Binding: gated}}}}})
+		stacks = append(stacks, installer.Observation{Gate: policy.Gate{Ports: []policy.GatedPort{{Binding: gated}}}})
 	}
 	for published, want := range map[policy.Binding]bool{
 		tcp(tailnet, 80, 90):                            true,

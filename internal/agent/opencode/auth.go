@@ -2,16 +2,17 @@ package opencode
 
 import (
 	"bytes"
-	"encoding/json"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
@@ -72,53 +73,57 @@ func readAuth(path string) (content []byte, private bool, err error) {
 
 // credential is an API key or an OAuth grant, in OpenCode's format.
 type credential struct {
-	Type          string             `json:"type"`
-	Key           *string            `json:"key,omitempty"`
-	Metadata      map[string]*string `json:"metadata,omitempty"`
-	Refresh       *string            `json:"refresh,omitempty"`
-	Access        *string            `json:"access,omitempty"`
-	Expires       *uint64            `json:"expires,omitempty"`
-	AccountID     *string            `json:"accountId,omitempty"`
-	EnterpriseURL *string            `json:"enterpriseUrl,omitempty"`
+	Type          string                      `json:"type"`
+	Key           lenient[string]             `json:"key,omitzero"`
+	Metadata      lenient[map[string]*string] `json:"metadata,omitzero"`
+	Refresh       lenient[string]             `json:"refresh,omitzero"`
+	Access        lenient[string]             `json:"access,omitzero"`
+	Expires       lenient[float64]            `json:"expires,omitzero"`
+	AccountID     lenient[string]             `json:"accountId,omitzero"`
+	EnterpriseURL lenient[string]             `json:"enterpriseUrl,omitzero"`
 }
 
-// object is decoded field by field, because a struct would match names in any case and OpenCode does not.
-type object map[string]json.RawMessage
+// lastNameWins reads a repeated name as OpenCode does.
+var lastNameWins = jsontext.AllowDuplicateNames(true)
 
-// field returns nil if the field is absent, null or of another type.
-func field[T any](o object, name string) *T {
-	var value *T
-	if json.Unmarshal(o[name], &value) != nil {
-		return nil
+// lenient is a value that counts as absent if it is null or of another type.
+type lenient[T any] struct{ value *T }
+
+func (l *lenient[T]) UnmarshalJSON(text []byte) error {
+	l.value = nil
+	if json.Unmarshal(text, &l.value, lastNameWins) != nil {
+		l.value = nil
 	}
-	return value
+	return nil
+}
+
+func (l lenient[T]) MarshalJSONTo(encoder *jsontext.Encoder) error {
+	return json.MarshalEncode(encoder, l.value)
 }
 
 // sanitizeAuth does not pass the decoder's errors on, since they quote the input.
 func sanitizeAuth(text []byte) ([]byte, error) {
-	var providers object
-	if !utf8.Valid(text) || json.Unmarshal(text, &providers) != nil || providers == nil {
+	var providers map[string]lenient[credential]
+	if json.Unmarshal(text, &providers, lastNameWins) != nil || providers == nil {
 		return nil, errors.New("is not a JSON object in UTF-8")
 	}
 	kept := map[string]credential{}
-	for name := range providers {
-		if entry := field[object](providers, name); entry != nil && isProvider(name) {
-			if parsed, valid := parseCredential(*entry); valid {
-				kept[name] = parsed
-			}
+	for name, entry := range providers {
+		if entry.value == nil || !isProvider(name) {
+			continue
+		}
+		if essential, valid := entry.value.essentials(); valid {
+			kept[name] = essential
 		}
 	}
-	var clean bytes.Buffer
-	encoder := json.NewEncoder(&clean)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(kept); err != nil {
+	clean, err := json.Marshal(kept, json.Deterministic(true), jsontext.WithIndent("  "))
+	if err != nil {
 		return nil, errors.New("cannot be written as JSON")
 	}
-	if clean.Len() > largestAuth {
+	if len(clean) >= largestAuth {
 		return nil, errAuthTooLarge
 	}
-	return clean.Bytes(), nil
+	return append(clean, '\n'), nil
 }
 
 func isProvider(name string) bool {
@@ -126,39 +131,23 @@ func isProvider(name string) bool {
 	return name != "" && !slices.Contains(strings.Fields(accountState), strings.ReplaceAll(strings.ToLower(name), "_", "-"))
 }
 
-func parseCredential(entry object) (credential, bool) {
-	switch kind := field[string](entry, "type"); {
-	case kind != nil && *kind == "api":
-		api := credential{Type: *kind, Key: field[string](entry, "key"), Metadata: parseMetadata(entry)}
-		return api, api.Key != nil
-	case kind != nil && *kind == "oauth":
-		oauth := credential{
-			Type: *kind, Refresh: field[string](entry, "refresh"), Access: field[string](entry, "access"), Expires: parseExpiry(entry),
-			AccountID: field[string](entry, "accountId"), EnterpriseURL: field[string](entry, "enterpriseUrl"),
+// essentials keeps only the fields that belong to the credential's type.
+func (c credential) essentials() (essential credential, valid bool) {
+	switch c.Type {
+	case "api":
+		api := credential{Type: c.Type, Key: c.Key}
+		if metadata := c.Metadata.value; metadata != nil && len(*metadata) > 0 && !slices.Contains(slices.Collect(maps.Values(*metadata)), nil) {
+			api.Metadata = c.Metadata
 		}
-		return oauth, oauth.Refresh != nil && oauth.Access != nil && oauth.Expires != nil
+		return api, c.Key.value != nil
+	case "oauth":
+		oauth := credential{Type: c.Type, Refresh: c.Refresh, Access: c.Access, Expires: c.Expires, AccountID: c.AccountID, EnterpriseURL: c.EnterpriseURL}
+		return oauth, c.Refresh.value != nil && c.Access.value != nil && isTimestamp(c.Expires.value)
 	}
 	return credential{}, false
 }
 
-func parseMetadata(entry object) map[string]*string {
-	metadata := field[map[string]*string](entry, "metadata")
-	if metadata == nil {
-		return nil
-	}
-	for _, value := range *metadata {
-		if value == nil {
-			return nil
-		}
-	}
-	return *metadata
-}
-
-func parseExpiry(entry object) *uint64 {
+func isTimestamp(number *float64) bool {
 	const largestSafeInteger = 1<<53 - 1
-	number := field[float64](entry, "expires")
-	if number == nil || *number < 0 || *number > largestSafeInteger || *number != math.Trunc(*number) {
-		return nil
-	}
-	return new(uint64(*number))
+	return number != nil && *number >= 0 && *number <= largestSafeInteger && *number == math.Trunc(*number)
 }
