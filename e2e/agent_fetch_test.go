@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"switchgate/internal/agent/agenttest"
-	"switchgate/internal/safefile"
+	"switchgate/internal/system/safefile"
 )
 
 const openCodeVersion = "1.19.5"

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"switchgate/e2e/harness"
-	"switchgate/internal/smoke"
+	"switchgate/internal/gate/smoke"
 	"switchgate/internal/testhost"
 	"switchgate/templates"
 )

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"switchgate/e2e/harness"
-	"switchgate/internal/smoke"
+	"switchgate/internal/gate/smoke"
 	"switchgate/internal/testhost"
 	"switchgate/templates"
 )

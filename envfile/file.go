@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"switchgate/internal/rule"
+	"switchgate/internal/output/rule"
 )
 
 // File is a parsed env file.

@@ -6,10 +6,10 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/finding"
-	"switchgate/internal/inputfile"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/inputfile"
+	"switchgate/internal/release/bindmount"
 )
 
 // Private describes a stack's own env file, which only root and the invoking user may reach.

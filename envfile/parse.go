@@ -10,9 +10,9 @@ import (
 	"github.com/compose-spec/compose-go/v2/dotenv"
 	"github.com/compose-spec/compose-go/v2/template"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/inputfile"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/inputfile"
 )
 
 // MaxBytes limits an env file, and also the text that its variables expand to.

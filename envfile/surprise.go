@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/rule"
+	"switchgate/internal/output/rule"
 )
 
 const keepDollarFix = "Put the value in single quotes, or write $$ for each dollar sign."

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/state"
 	"switchgate/ufw"
 )

@@ -13,14 +13,14 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/loader"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/docker"
-	"switchgate/internal/finding"
-	"switchgate/internal/guard"
-	"switchgate/internal/hostnet"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/guard"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/release"
+	"switchgate/internal/release/bindmount"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
+	"switchgate/internal/system/hostnet"
 	"switchgate/preflight"
 )
 

@@ -9,9 +9,9 @@ import (
 	"unicode"
 
 	"switchgate/envfile"
-	"switchgate/internal/bindmount"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/release"
-	"switchgate/internal/rule"
+	"switchgate/internal/release/bindmount"
 	"switchgate/internal/state"
 	"switchgate/preflight"
 )

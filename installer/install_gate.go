@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
 	"switchgate/preflight"

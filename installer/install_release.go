@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/finding"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 	"switchgate/preflight"
 	"switchgate/ufw"
 )

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"os"
 
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/state"
 )
 

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/policy"
-	"switchgate/internal/run"
-	"switchgate/internal/systemd"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/run"
+	"switchgate/internal/system/systemd"
 	"switchgate/nft"
 )
 

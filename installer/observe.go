@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/finding"
-	"switchgate/internal/guard"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/guard"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 	"switchgate/nft"
 	"switchgate/ufw"
 )

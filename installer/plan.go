@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 	"switchgate/internal/release"
+	"switchgate/internal/release/bindmount"
 	"switchgate/internal/state"
 	"switchgate/ufw"
 )

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/docker"
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/release"
+	"switchgate/internal/release/bindmount"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 	"switchgate/templates"
 )
 

@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/leased"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/release"
-	"switchgate/internal/safefile"
 	"switchgate/internal/state"
+	"switchgate/internal/system/leased"
+	"switchgate/internal/system/safefile"
 	"switchgate/templates"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/state"
 	"switchgate/templates"
 )

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 )
 
 // Recover undoes every interrupted or unconfirmed change, and has the gates cover bridges that were made by hand.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/finding"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/release/bindmount"
 	"switchgate/internal/state"
 	"switchgate/preflight"
 )

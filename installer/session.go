@@ -11,12 +11,12 @@ import (
 	"sync"
 	"time"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/finding"
-	"switchgate/internal/guard"
+	"switchgate/internal/gate/guard"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
-	"switchgate/internal/systemd"
+	"switchgate/internal/system/docker"
+	"switchgate/internal/system/systemd"
 	"switchgate/nft"
 	"switchgate/ufw"
 )

@@ -10,10 +10,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 )
 
 // whole fails unless an object encodes to the bytes that it was read from, so that no field was dropped.

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 	"switchgate/internal/release"
+	"switchgate/internal/system/docker"
 )
 
 // dockerPatience keeps a Docker that hangs from holding up the gate.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/google/nftables/expr"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 	"switchgate/internal/testhost/isolate"
 )
 

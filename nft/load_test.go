@@ -10,7 +10,7 @@ import (
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 func TestSecondLoadWritesNothing(t *testing.T) {

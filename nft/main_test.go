@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/nftables"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 	"switchgate/internal/testhost/isolate"
 )
 

@@ -9,7 +9,7 @@ import (
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 // match is a run of expressions that all must hold. Every one works in register 1.

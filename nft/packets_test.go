@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 func TestNobodyIsRoutedIntoABridge(t *testing.T) {

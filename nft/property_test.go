@@ -9,7 +9,7 @@ import (
 	"go4.org/netipx"
 	"pgregory.net/rapid"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 // Small spaces, so that prefixes and port ranges often overlap and touch. They cross a byte boundary, and reach both ends of the ports.

@@ -8,7 +8,7 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 // Priorities. The gate sits after connection tracking (-200) and before Docker's DNAT (-100).

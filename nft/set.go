@@ -8,7 +8,7 @@ import (
 	"github.com/google/nftables"
 	"go4.org/netipx"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 // set holds single keys, or with intervals runs of them.

@@ -11,9 +11,9 @@ import (
 	"unicode"
 
 	"switchgate/envfile"
-	"switchgate/internal/finding"
-	"switchgate/internal/inputfile"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/inputfile"
 )
 
 var (

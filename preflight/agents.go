@@ -6,10 +6,10 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/compose"
-	"switchgate/internal/finding"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
+	"switchgate/internal/release/bindmount"
 	"switchgate/internal/secret"
 )
 

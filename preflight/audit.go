@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"switchgate/internal/compose"
-	"switchgate/internal/finding"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
 )
 
 // auditor is one run of Audit.

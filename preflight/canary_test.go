@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/report"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/report"
 )
 
 // canary is a secret that is also a valid name, path and host, so that it gets as far as any value can.

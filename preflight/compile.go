@@ -9,9 +9,9 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
-	"switchgate/internal/compose"
-	"switchgate/internal/policy"
-	"switchgate/internal/rule"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
 )
 
 const maxNameLength = 100

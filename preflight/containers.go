@@ -7,8 +7,8 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/distribution/reference"
 
-	"switchgate/internal/compose"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
 )
 
 // rootCapabilities let a container leave its confinement. With NET_ADMIN it can take a sibling's pinned address.

@@ -10,12 +10,12 @@ import (
 	"strconv"
 	"strings"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/compose"
-	"switchgate/internal/git"
-	"switchgate/internal/inputfile"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
+	"switchgate/internal/pipeline/load/inputfile"
+	"switchgate/internal/release/bindmount"
 	"switchgate/internal/secret"
+	"switchgate/internal/system/git"
 )
 
 // checkCredentialFiles covers the files of Compose secrets, and those that keys such as TOKEN_FILE point at.

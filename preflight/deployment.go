@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"switchgate/envfile"
-	"switchgate/internal/compose"
-	"switchgate/internal/finding"
-	"switchgate/internal/inputfile"
-	"switchgate/internal/policy"
-	"switchgate/internal/rule"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
+	"switchgate/internal/pipeline/load/inputfile"
 )
 
 // Input names a stack's files.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/compose"
-	"switchgate/internal/git"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
+	"switchgate/internal/system/git"
 )
 
 const forgeMindRepositoryKey = "FORGEMIND_GITHUB_REPOSITORY"

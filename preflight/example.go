@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"switchgate/envfile"
-	"switchgate/internal/inputfile"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/inputfile"
 	"switchgate/internal/secret"
 )
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/compose"
-	"switchgate/internal/policy"
-	"switchgate/internal/rule"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
 )
 
 const (

@@ -13,10 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"switchgate/envfile"
-	"switchgate/internal/bindmount"
-	"switchgate/internal/git"
-	"switchgate/internal/inputfile"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/inputfile"
+	"switchgate/internal/release/bindmount"
+	"switchgate/internal/system/git"
 )
 
 const maxTrackedFindings = 20

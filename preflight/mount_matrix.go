@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/rule"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/rule"
 )
 
 // hostDirectory resolves one of the three keys as a bind source would be. It is empty if the key is.

@@ -8,11 +8,11 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/inputfile"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/inputfile"
+	"switchgate/internal/release/bindmount"
+	"switchgate/internal/system/git"
 )
 
 // hostMount is a host path that a container sees.

@@ -11,9 +11,9 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"go4.org/netipx"
 
-	"switchgate/internal/compose"
-	"switchgate/internal/policy"
-	"switchgate/internal/rule"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
 )
 
 const bridgeNameOption = "com.docker.network.bridge.name"

@@ -4,9 +4,9 @@ import (
 	"path/filepath"
 
 	"switchgate/envfile"
-	"switchgate/internal/compose"
-	"switchgate/internal/finding"
-	"switchgate/internal/inputfile"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/pipeline/load/compose"
+	"switchgate/internal/pipeline/load/inputfile"
 )
 
 // OpenEnv reads a stack's own env file, by its absolute path, as the invoking user's Compose would.

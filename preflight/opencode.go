@@ -12,12 +12,12 @@ import (
 	"switchgate/internal/agent/environ"
 	"switchgate/internal/agent/opencode"
 	"switchgate/internal/agent/secrets"
-	"switchgate/internal/compose"
-	"switchgate/internal/finding"
-	"switchgate/internal/inputfile"
-	"switchgate/internal/rule"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
+	"switchgate/internal/pipeline/load/inputfile"
 	"switchgate/internal/secret"
-	"switchgate/internal/workspace"
 )
 
 // statedValues must be written in the env file, so that production rests on no default.

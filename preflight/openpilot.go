@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"switchgate/internal/command"
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/system/git"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 	"switchgate/preflight"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 )
 
 // breach is one way to break a rule. The stack passes that rule, and all others, without the edit.

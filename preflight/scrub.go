@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"switchgate/envfile"
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/secret"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"switchgate/envfile"
-	"switchgate/internal/compose"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
 	"switchgate/internal/secret"
 )
 

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"switchgate/internal/compose"
-	"switchgate/internal/policy"
-	"switchgate/internal/rule"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
 )
 
 // The types of settings. Each is zero unless its key is set and valid.

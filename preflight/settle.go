@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/compose"
-	"switchgate/internal/finding"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
 )
 
 // waiver is an entry under a service's `accept`.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 	"switchgate/preflight"
 )
 

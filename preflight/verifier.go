@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"switchgate/internal/agent/verifier"
-	"switchgate/internal/finding"
-	"switchgate/internal/rule"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 )
 
 func (a *auditor) checkVerifier() {

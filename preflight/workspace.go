@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"switchgate/envfile"
-	"switchgate/internal/bindmount"
-	"switchgate/internal/git"
-	"switchgate/internal/rule"
-	"switchgate/internal/safefile"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/release/bindmount"
+	"switchgate/internal/system/git"
+	"switchgate/internal/system/safefile"
 )
 
 // The keys that name OpenCode's directories on the host.

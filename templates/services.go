@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 // Where a container finds its rendered configuration, and where it may write.

@@ -3,8 +3,8 @@ package templates
 import (
 	"path/filepath"
 
-	"switchgate/internal/leased"
-	"switchgate/internal/systemd"
+	"switchgate/internal/system/leased"
+	"switchgate/internal/system/systemd"
 )
 
 // What the units are called, and the root-owned copies that they run.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/safefile"
+	"switchgate/internal/system/safefile"
 )
 
 const lockPath = "/run/ufw.lock"

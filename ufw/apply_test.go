@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 func (s server) requireRules(want, when string) {

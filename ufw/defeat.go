@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
 )
 
 // Defeated is the rule of findings about someone else's UFW rule that undoes one of ours.

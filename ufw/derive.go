@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 // MaxSources is how many sources of a port get a rule each. Above it the port gets one rule, and nft alone pins the sources.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 func gateAllowing(allow ...policy.Source) policy.Gate {

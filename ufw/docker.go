@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 )
 
 // dockerTable holds all of Docker's rules under its nftables backend, which adds none to iptables.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
 )
 
 // Docker and Tailscale accept forwarded packets before UFW sees them. These two chains,

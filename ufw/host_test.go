@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 	"switchgate/internal/testhost"
 )
 

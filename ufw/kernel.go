@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/run"
+	"switchgate/internal/system/run"
 )
 
 // family is what UFW and iptables put in their names for an address family.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/google/nftables"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/run"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/run"
 )
 
 // metNativeRule reports whether iptables gave up on a rule that was written with nftables, as Tailscale's nftables mode writes

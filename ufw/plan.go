@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 )
 
 // Request is the rules that a stack wants, and those that it may have written before.

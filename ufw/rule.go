@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"strings"
 
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 // Rule is an allow rule. With Out it is a route rule, and otherwise an input rule.

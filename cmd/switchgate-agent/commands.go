@@ -18,9 +18,9 @@ import (
 	"switchgate/internal/agent/publish"
 	"switchgate/internal/agent/snapshot"
 	"switchgate/internal/agent/verifier"
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/git"
 )
 
 func entrypointCommand(flags *pflag.FlagSet) func(environ.Variables) error {

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"switchgate/internal/agent/environ"
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 )
 
 const (

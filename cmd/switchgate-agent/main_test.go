@@ -38,8 +38,8 @@ func TestLinksNoHostCode(t *testing.T) {
 	if !strings.Contains(string(output), "switchgate/internal/agent/verifier") {
 		t.Fatalf("the list is incomplete: %s", output)
 	}
-	const allowed = `switchgate/cmd/switchgate-agent switchgate/internal/command switchgate/internal/finding switchgate/internal/git
-		switchgate/internal/safefile switchgate/internal/workspace github.com/spf13/pflag golang.org/x/sync/errgroup golang.org/x/sys/unix`
+	const allowed = `switchgate/cmd/switchgate-agent switchgate/internal/command switchgate/internal/output/finding switchgate/internal/system/git
+		switchgate/internal/system/safefile switchgate/internal/agent/workspace github.com/spf13/pflag golang.org/x/sync/errgroup golang.org/x/sys/unix`
 	for path := range strings.FieldsSeq(string(output)) {
 		if !strings.HasPrefix(path, "switchgate/internal/agent/") && !slices.Contains(strings.Fields(allowed), path) {
 			t.Errorf("the agent links %s", path)

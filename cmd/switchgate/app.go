@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/report"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/report"
 )
 
 const (

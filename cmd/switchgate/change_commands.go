@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"switchgate/installer"
-	"switchgate/internal/report"
+	"switchgate/internal/output/report"
 )
 
 // gcPercent lets a small stack's run end before the first collection.

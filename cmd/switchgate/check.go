@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"switchgate/internal/policy"
-	"switchgate/internal/report"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/report"
 	"switchgate/preflight"
 )
 

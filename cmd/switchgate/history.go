@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"switchgate/installer"
-	"switchgate/internal/report"
+	"switchgate/internal/output/report"
 	"switchgate/internal/state"
 )
 

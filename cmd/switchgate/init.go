@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"switchgate/internal/compose"
-	"switchgate/internal/git"
-	"switchgate/internal/policy"
-	"switchgate/internal/report"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/report"
+	"switchgate/internal/pipeline/load/compose"
 	"switchgate/internal/scaffold"
+	"switchgate/internal/system/git"
 	"switchgate/preflight"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"switchgate/internal/report"
-	"switchgate/internal/smoke"
+	"switchgate/internal/gate/smoke"
+	"switchgate/internal/output/report"
 	"switchgate/internal/status"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"switchgate/installer"
-	"switchgate/internal/guard"
-	"switchgate/internal/report"
+	"switchgate/internal/gate/guard"
+	"switchgate/internal/output/report"
 )
 
 // unitCommand holds what the systemd units run. Installed units name these, so they outlive any release.

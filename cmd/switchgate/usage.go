@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 )
 
 var plainFlagName = regexp.MustCompile(`^[a-z][a-z-]{0,23}$`)

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/report"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/report"
+	"switchgate/internal/system/git"
 	"switchgate/preflight"
 )
 

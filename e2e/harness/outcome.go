@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/testhost"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 )
 
 // The settings that make a Policy.

@@ -6,11 +6,11 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/compose"
-	"switchgate/internal/docker"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/pipeline/load/compose"
+	"switchgate/internal/release/bindmount"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 )
 
 // Source is everything that a release is made from.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/system/docker"
 )
 
 // Gap is how a project differs from a release.

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"syscall"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/policy"
-	"switchgate/internal/safefile"
+	"switchgate/internal/gate/policy"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
+	"switchgate/internal/system/safefile"
 )
 
 const (

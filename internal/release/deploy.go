@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/finding"
-	"switchgate/internal/hostnet"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/docker"
+	"switchgate/internal/system/hostnet"
 )
 
 // AddressPatience is how long a start waits for a published address, such as the tailnet's, to appear.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/docker"
 )
 
 const (

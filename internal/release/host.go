@@ -10,11 +10,11 @@ import (
 	"syscall"
 	"time"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/finding"
-	"switchgate/internal/run"
-	"switchgate/internal/safefile"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
+	"switchgate/internal/system/run"
+	"switchgate/internal/system/safefile"
 )
 
 // Host is where one stack is deployed.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
-	"switchgate/internal/docker"
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 )
 
 const (

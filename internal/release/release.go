@@ -8,10 +8,10 @@ import (
 	"reflect"
 	"slices"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/policy"
-	"switchgate/internal/safefile"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/release/bindmount"
 	"switchgate/internal/state"
+	"switchgate/internal/system/safefile"
 	"switchgate/templates"
 )
 

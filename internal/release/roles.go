@@ -8,10 +8,10 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/compose"
-	"switchgate/internal/finding"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/pipeline/load/compose"
+	"switchgate/internal/release/bindmount"
 	"switchgate/templates"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"switchgate/internal/docker"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 )
 
 // AnonymousVolumes lists the volumes that only the project's containers know the names of.

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"switchgate/internal/compose"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/pipeline/load/compose"
 )
 
 const overlayHeader = `# Who may connect to this stack. switchgate merges this file last, so the Compose files need no edit.

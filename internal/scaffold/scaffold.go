@@ -9,12 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"switchgate/internal/compose"
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/inputfile"
-	"switchgate/internal/policy"
-	"switchgate/internal/rule"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/compose"
+	"switchgate/internal/pipeline/load/inputfile"
+	"switchgate/internal/system/git"
 	"switchgate/preflight"
 )
 

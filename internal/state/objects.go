@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/safefile"
+	"switchgate/internal/system/safefile"
 )
 
 // Digest names an object by the SHA-256 of its bytes, so an object never changes and damage always shows.

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/release/bindmount"
 	"switchgate/ufw"
 )
 

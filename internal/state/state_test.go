@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"switchgate/internal/bindmount"
-	"switchgate/internal/finding"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/release/bindmount"
 	"switchgate/ufw"
 )
 

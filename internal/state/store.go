@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/policy"
-	"switchgate/internal/safefile"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/safefile"
 )
 
 // Format is the version of everything that this package stores.

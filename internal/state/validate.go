@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/bindmount"
+	"switchgate/internal/release/bindmount"
 	"switchgate/ufw"
 )
 

@@ -3,7 +3,7 @@ package state
 import (
 	"path/filepath"
 
-	"switchgate/internal/safefile"
+	"switchgate/internal/system/safefile"
 )
 
 // Volume is an anonymous volume, and where a container of the stack last had it.

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"switchgate/installer"
-	"switchgate/internal/docker"
-	"switchgate/internal/finding"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 	"switchgate/nft"
 	"switchgate/ufw"
 )

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"switchgate/installer"
-	"switchgate/internal/policy"
+	"switchgate/internal/gate/policy"
 )
 
 func TestPrometheusLabelsStayTextAndSeriesAreUnique(t *testing.T) {

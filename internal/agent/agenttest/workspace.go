@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"switchgate/internal/safefile"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/system/safefile"
 )
 
 // Workspace is a valid workspace with one commit, and one managed worktree on the branch "task".

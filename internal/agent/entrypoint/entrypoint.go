@@ -15,10 +15,10 @@ import (
 	"switchgate/internal/agent/environ"
 	"switchgate/internal/agent/opencode"
 	"switchgate/internal/agent/secrets"
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/safefile"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/git"
+	"switchgate/internal/system/safefile"
 )
 
 // Options is the entrypoint's command line.

@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/safefile"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/safefile"
 )
 
 const largestAuth = 1 << 20

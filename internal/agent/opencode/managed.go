@@ -14,10 +14,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/safefile"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/git"
+	"switchgate/internal/system/safefile"
 )
 
 var (

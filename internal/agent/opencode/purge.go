@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 )
 
 // surfaces names all that OpenCode loads from a config directory, and the packages that a plugin would import.

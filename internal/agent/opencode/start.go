@@ -11,9 +11,9 @@ import (
 	"slices"
 
 	"switchgate/internal/agent/environ"
-	"switchgate/internal/finding"
-	"switchgate/internal/safefile"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/safefile"
 )
 
 // Home is the directory below which OpenCode discovers everything.

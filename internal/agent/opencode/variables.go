@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"switchgate/internal/agent/environ"
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/git"
 )
 
 // PasswordKey holds the password that the server demands.

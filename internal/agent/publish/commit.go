@@ -12,9 +12,9 @@ import (
 
 	"switchgate/internal/agent/environ"
 	"switchgate/internal/agent/snapshot"
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/git"
 )
 
 // Commit commits the worktree if it still has the verified manifest, and returns the commit that HEAD then

@@ -12,8 +12,8 @@ import (
 	"switchgate/internal/agent/agenttest"
 	"switchgate/internal/agent/environ"
 	"switchgate/internal/agent/snapshot"
-	"switchgate/internal/git"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/system/git"
 )
 
 func open(t *testing.T, w agenttest.Workspace) *workspace.Worktree {

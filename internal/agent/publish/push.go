@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"switchgate/internal/agent/environ"
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/git"
 )
 
 // Destination is where a push is meant to go.

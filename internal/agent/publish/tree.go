@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"switchgate/internal/agent/snapshot"
-	"switchgate/internal/git"
+	"switchgate/internal/system/git"
 )
 
 // writeTree stores the snapshot's files that parent tracks or that are not ignored, and returns their tree.

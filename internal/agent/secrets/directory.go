@@ -13,10 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"switchgate/internal/agent/environ"
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/safefile"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/git"
+	"switchgate/internal/system/safefile"
 )
 
 // MaxFileBytes limits one secret file. The kernel refuses a variable of twice this.

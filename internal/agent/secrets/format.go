@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"switchgate/internal/agent/environ"
-	"switchgate/internal/git"
+	"switchgate/internal/system/git"
 )
 
 // Parse turns the files of dir, given by name, into variables. A file named like a variable becomes that variable,

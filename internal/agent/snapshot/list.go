@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/finding"
-	"switchgate/internal/git"
-	"switchgate/internal/safefile"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/system/git"
+	"switchgate/internal/system/safefile"
 )
 
 const deepest = 256

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/finding"
+	"switchgate/internal/output/finding"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/safefile"
+	"switchgate/internal/system/safefile"
 )
 
 // Manifest is the SHA-256 of a tree's regular files, without the top-level .git, in byte order of path.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"switchgate/internal/agent/snapshot"
+	"switchgate/internal/agent/workspace"
 	"switchgate/internal/command"
-	"switchgate/internal/finding"
-	"switchgate/internal/workspace"
+	"switchgate/internal/output/finding"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 
 	"switchgate/internal/agent/snapshot"
-	"switchgate/internal/workspace"
+	"switchgate/internal/agent/workspace"
 )
 
 // verify runs an admitted command, and then makes sure that the worktree is still what was tested.
