@@ -11,8 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"switchgate/internal/pipeline/compile"
 	"switchgate/internal/testhost"
-	"switchgate/preflight"
 )
 
 // composePlugin is what `docker compose` runs. Calling it directly spares each case Docker's own start-up.
@@ -83,7 +83,7 @@ func TestEnvFilesReadAsComposeReadsThem(t *testing.T) {
 		if err := answers.Decode(&theirs); err != nil {
 			t.Fatal(err)
 		}
-		ours, findings := preflight.Load(t.Context(), preflight.Input{EnvFile: filepath.Join(root, fmt.Sprint("case", i), ".env")})
+		ours, findings := compile.Load(t.Context(), compile.Input{EnvFile: filepath.Join(root, fmt.Sprint("case", i), ".env")})
 		if findings.Blocks() != (theirs == nil) {
 			t.Errorf("%q: Compose gives %+v, and we find %+v", text, theirs, findings)
 		}

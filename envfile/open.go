@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/rule"
 	"switchgate/internal/pipeline/load/inputfile"
-	"switchgate/internal/release/bindmount"
 )
 
 // Private describes a stack's own env file, which only root and the invoking user may reach.
@@ -24,7 +24,7 @@ type Private struct {
 // every problem. The file is nil if nothing could be read.
 func (p Private) Open() (*File, finding.List) {
 	var log rule.Log
-	place, quoted := rule.Place{File: p.Path}, bindmount.Quote(p.Path)
+	place, quoted := rule.Place{File: p.Path}, printable.Path(p.Path)
 	data, info, err := inputfile.ReadDirect(p.Path, MaxBytes)
 	switch {
 	case p.Optional && errors.Is(err, fs.ErrNotExist):

@@ -5,18 +5,17 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
 	"switchgate/envfile"
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/compile"
 	"switchgate/internal/release"
-	"switchgate/internal/release/bindmount"
 	"switchgate/internal/state"
-	"switchgate/preflight"
 )
 
-func inputsOf(deployment *preflight.Deployment) state.Inputs {
+func inputsOf(deployment *compile.Deployment) state.Inputs {
 	project := deployment.Model.Project
 	model, _ := project.MarshalJSON() // a model that cannot be written out fails install-systemd
 	inputs := state.Inputs{Dir: project.WorkingDir, EnvFile: deployment.Env.Path, Model: state.DigestOf(model)}
@@ -33,16 +32,16 @@ func fingerprints(env *envfile.File) map[string]state.Digest {
 }
 
 // newGeneration starts as a copy of parent's gate and release.
-func (s *stack) newGeneration(parent state.Generation, inputs state.Inputs) state.Generation {
+func (c *change) newGeneration(parent state.Generation, inputs state.Inputs) state.Generation {
 	generation := state.Generation{
-		Time: time.Now().UTC().Truncate(time.Second), User: operator(),
+		Time: now(), User: operator(),
 		Policy: parent.Policy, Release: parent.Release, Inputs: state.DigestOf(state.Encode(inputs)),
 	}
-	if before, err := s.store.Get[state.Inputs](parent.Inputs); err == nil && parent.Number != 0 {
+	if before, err := c.store.Get[state.Inputs](parent.Inputs); err == nil && parent.Number != 0 {
 		generation.Keys = shownKeys(before.ChangedKeys(inputs))
 		if before.Dir != inputs.Dir {
-			s.warn("stack-moved", fmt.Sprintf("%s was installed from %s, and these files replace it", s.name, bindmount.Quote(before.Dir)),
-				"If this is another stack, roll back and give it a `name:` of its own.")
+			c.result.report(rule.StackMoved.Says(fmt.Sprintf("%s was installed from %s, and these files replace it", c.store.Stack, printable.Path(before.Dir)),
+				"If this is another stack, roll back and give it a `name:` of its own."))
 		}
 	}
 	return generation
@@ -65,24 +64,24 @@ func operator() string {
 	return name
 }
 
-// record completes the generation that install-web-gate opened for these inputs, or else adds one.
-func (s *stack) record(built *release.Release, digest state.Digest, inputs state.Inputs) state.Ledger {
-	active := s.state.Active()
+// withRelease completes the generation that install-web-gate opened for these inputs, or else adds one.
+func (c *change) withRelease(ledger state.Ledger, built *release.Release, digest state.Digest, inputs state.Inputs) state.Ledger {
+	active := ledger.Active()
 	completes := active.Open && (active.Release == "" || active.Inputs == state.DigestOf(state.Encode(inputs)))
 	if digest == active.Release && !completes {
-		return s.state.Ledger
+		return ledger
 	}
-	running, _ := release.Load(s.store, active.Release)
-	generation := s.newGeneration(active, inputs)
+	running, _ := release.Load(c.store, active.Release)
+	generation := c.newGeneration(active, inputs)
 	generation.Release = digest
 	if digest != active.Release {
 		generation.Changes = built.Changes(running)
 	}
 	if !completes {
-		return s.state.Append(generation)
+		return ledger.Append(generation)
 	}
 	active.Release, active.Inputs, active.Open = digest, generation.Inputs, false
 	active.Changes = slices.Concat(active.Changes, generation.Changes)
 	active.Keys = slices.Compact(slices.Sorted(slices.Values(slices.Concat(active.Keys, generation.Keys))))
-	return s.state.Replace(active)
+	return ledger.Replace(active)
 }

@@ -3,103 +3,133 @@ package installer
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/compile"
+	"switchgate/internal/pipeline/observe"
+	"switchgate/internal/pipeline/plan"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
-	"switchgate/preflight"
 )
 
 // InstallGate makes the gate that the input asks for the active one, around whatever release is running.
-func InstallGate(ctx context.Context, input preflight.Input, options Options) (*Result, error) {
-	return exclusively(ctx, options, func(s *session) error {
-		deployment, stack, err := s.load(ctx, input)
-		if stack != nil {
-			err = stack.forgiveDamage(err)
+func InstallGate(ctx context.Context, input compile.Input, options Options) (*Result, error) {
+	return install(ctx, input, options, (*change).installGate)
+}
+
+// install compiles the input, and runs work on its stack unless the findings forbid that.
+func install(ctx context.Context, input compile.Input, options Options, work func(*change, context.Context, *compile.Deployment) error) (*Result, error) {
+	return asOperator(ctx, options, func(s *session) error {
+		input.Installing = true
+		deployment, findings := compile.Load(ctx, input)
+		s.result.report(findings...)
+		if findings.Blocks() {
+			return nil
 		}
-		if stack == nil || err != nil {
-			return err
-		}
-		return stack.installGate(ctx, deployment)
+		return s.change(ctx, deployment.Policy.Stack, func(c *change) error { return work(c, ctx, deployment) })
 	})
 }
 
-// load reads the input. The stack is nil if the findings forbid going on.
-func (s *session) load(ctx context.Context, input preflight.Input) (*preflight.Deployment, *stack, error) {
-	input.Installing = true
-	deployment, findings := preflight.Load(ctx, input)
-	if s.report(findings...); findings.Blocks() {
-		return nil, nil, nil
-	}
-	stack, err := s.take(ctx, deployment.Policy.Stack)
-	if stack != nil {
-		s.result.Stack, s.result.Generation = stack.name, stack.state.Current
-	}
-	return deployment, stack, err
-}
-
-func (s *stack) installGate(ctx context.Context, deployment *preflight.Deployment) error {
-	// A damaged policy is replaced here, and a damaged release by install-systemd.
-	t := target{ledger: s.state.Ledger}
-	t.policy, _ = s.store.Policy(s.state.Active())
-	t.release, _ = release.Load(s.store, s.state.Active().Release)
-	previous, before := t.policy, t.policy.Gate().Covering(s.state.InUse)
-	active := s.state.Active()
-	if s.state.Current == 0 && !s.damaged {
-		before = policy.Gate{}
-		if err := s.checkFirstInstall(ctx); err != nil {
-			return err
-		}
-	}
-	if err := s.checkNamesake(deployment); err != nil {
+func (c *change) installGate(ctx context.Context, deployment *compile.Deployment) error {
+	acceptable := func() error {
+		_, _, err := c.place(ctx, deployment, c.began.State.InUse)
 		return err
 	}
-	// With a release, a new port may already have been published by a `docker compose up` by hand.
-	ports := active.Release == "" || !same(bindings(previous), bindings(deployment.Policy))
-	if err := s.followContainers(ctx, target{policy: deployment.Policy, release: t.release}, ports); err != nil {
-		s.warn("docker-unread", fmt.Sprintf("Docker did not say which ports and bridges the stack has now (%v), so only those in its files are gated", err),
-			"Run install-web-gate again once Docker answers.")
-	}
-	s.checkBorrowedNetworks(deployment)
-	var err error
-	if t.policy, err = s.assign(deployment, previous); err != nil {
+	if err := c.closeFirst(ctx, deployment.Policy, acceptable); err != nil {
 		return err
 	}
-	if err := s.checkFit(ctx, t.policy, previous); err != nil {
+	if err := c.lock(ctx); err != nil {
 		return err
 	}
-	s.report(nftablesServiceFindings()...)
-	s.checkSwitchyardScripts(t.policy, finding.Warning)
-	s.result.Access = append(s.result.Access, policy.Changes(before, t.policy.Gate().Covering(s.state.InUse))...)
-	encoded := state.Encode(t.policy)
-	if t.objects = [][]byte{encoded}; state.DigestOf(encoded) != active.Policy {
-		inputs := inputsOf(deployment)
-		generation := s.newGeneration(active, inputs)
-		generation.Policy, generation.Open, generation.Changes = state.DigestOf(encoded), true, s.result.Access
-		t.ledger, t.objects = t.ledger.Append(generation), append(t.objects, state.Encode(inputs))
-	}
-	if s.damaged && !s.DryRun {
-		// There is nothing to go back to, and undoing a first install would take the gate from a running stack.
-		s.state.Ledger, s.state.Pending = t.ledger, &state.Pending{}
-		for _, object := range t.objects {
-			if err := s.store.Put(object); err != nil {
-				return err
-			}
-		}
-	}
-	if err := s.converge(ctx, t); err != nil {
+	desired, err := c.desireGate(ctx, deployment)
+	if err != nil {
 		return err
 	}
-	if s.result.Changed && !s.DryRun && (t.release == nil || !same(t.release.Uses, t.policy.Gate().Closed())) {
-		s.note("Next, run: sudo install-systemd")
+	c.result.report(c.checkBorrowedNetworks(deployment)...)
+	c.result.report(plan.CheckNftablesService(observe.ReadNftablesService())...)
+	c.result.report(plan.CheckSwitchyardScripts(c.observer.SwitchyardScripts(desired.Policy), false)...)
+	if err := c.converge(ctx, desired); err != nil {
+		return err
+	}
+	if c.result.Changed && !c.options.DryRun && (desired.Release == nil || !state.Same(desired.Release.Uses, desired.Policy.Gate().Closed())) {
+		c.result.note("Next, run: sudo install-systemd")
 	}
 	return nil
 }
 
-func bindings(p policy.Policy) (all []policy.Binding) {
-	for _, port := range p.Ports {
-		all = append(all, port.Binding)
+func (c *change) desireGate(ctx context.Context, deployment *compile.Deployment) (plan.Desired, error) {
+	desired, err := c.desirePolicy(deployment.Policy)
+	if err != nil {
+		return desired, err
 	}
-	return all
+	if err := c.acceptDamage(&desired); err != nil {
+		return desired, err
+	}
+	var before policy.Gate
+	if desired.Ledger.Current != 0 || c.stored.HistoryLost {
+		before = c.stored.Policy.Gate().Covering(desired.InUse)
+	} else if err := plan.RequirePlatform(c.observer.Platform(ctx)); err != nil {
+		return desired, err
+	}
+	// A damaged policy is replaced here, and a damaged release by install-systemd.
+	desired.Release, _ = release.Load(c.store, desired.Ledger.Active().Release)
+	desired = c.followContainers(ctx, desired)
+
+	// Subnets and ports are given out under the host's lock.
+	if err := c.locks.takeHost(ctx); err != nil {
+		return desired, err
+	}
+	var warnings finding.List
+	if desired.Policy, warnings, err = c.place(ctx, deployment, desired.InUse); err != nil {
+		return desired, err
+	}
+	c.result.report(warnings...)
+	c.result.Access = append(c.result.Access, policy.Changes(before, desired.Policy.Gate().Covering(desired.InUse))...)
+	return c.withGateGeneration(desired, deployment), nil
+}
+
+// followContainers has the gate cover what plain Compose may have changed.
+func (c *change) followContainers(ctx context.Context, desired plan.Desired) plan.Desired {
+	// With a release, a new port may already have been published by a `docker compose up` by hand.
+	samePorts := slices.EqualFunc(c.stored.Policy.Ports, desired.Policy.Ports, func(a, b policy.Port) bool { return a.Binding == b.Binding })
+	withPorts := desired.Ledger.Active().Release == "" || !samePorts
+	project := c.observer.Project(ctx, c.store.Stack, withPorts)
+	if project.Err != nil {
+		c.result.report(rule.DockerUnread.Says(
+			fmt.Sprintf("Docker did not say which ports and bridges the stack has now (%v), so only those in its files are gated", project.Err),
+			"Run install-web-gate again once Docker answers."))
+		return desired
+	}
+	return desired.Following(c.stored.State, project.Value, withPorts)
+}
+
+// withGateGeneration adds a generation for the desired policy, unless the current one has it.
+func (c *change) withGateGeneration(desired plan.Desired, deployment *compile.Deployment) plan.Desired {
+	active, encoded := desired.Ledger.Active(), state.Encode(desired.Policy)
+	desired.Objects = [][]byte{encoded}
+	if state.DigestOf(encoded) == active.Policy {
+		return desired
+	}
+	inputs := inputsOf(deployment)
+	desired.Objects = append(desired.Objects, state.Encode(inputs))
+	generation := c.newGeneration(active, inputs)
+	generation.Open = true
+
+	if c.stored.HistoryLost && desired.Revert != nil {
+		// The stack is closed to everyone now, so that is what a revert returns to.
+		closed := state.Encode(desired.Policy.Without(policy.Revoked(desired.Policy, policy.Policy{})))
+		generation.Policy, generation.Changes = state.DigestOf(closed), []string{"closed to everyone, since the history was lost"}
+		desired.Objects = append(desired.Objects, closed)
+		desired.Ledger = desired.Ledger.Append(generation)
+		desired.Origin = new(desired.Ledger)
+	}
+	generation.Policy, generation.Changes = state.DigestOf(encoded), c.result.Access
+	desired.Ledger = desired.Ledger.Append(generation)
+	if active.Number == 0 && desired.Revert == nil {
+		desired.First = &state.FirstGeneration{Ledger: desired.Ledger, Inputs: inputs}
+	}
+	return desired
 }

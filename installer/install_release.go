@@ -5,116 +5,92 @@ import (
 	"slices"
 	"strings"
 
-	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/compile"
+	"switchgate/internal/pipeline/observe"
+	"switchgate/internal/pipeline/plan"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
-	"switchgate/internal/system/docker"
 	"switchgate/preflight"
-	"switchgate/ufw"
 )
 
 // InstallRelease deploys the input's stack. It changes nothing unless the gate that the input asks for is active.
-func InstallRelease(ctx context.Context, input preflight.Input, options Options) (*Result, error) {
-	return exclusively(ctx, options, func(s *session) error {
-		deployment, stack, err := s.load(ctx, input)
-		if stack == nil || err != nil {
-			return err
-		}
-		findings := deployment.Audit(ctx)
-		// What the plan is about to mend needs no warning.
-		s.report(slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool { return f.Rule == "bind-missing" || f.Rule == "bind-owner" })...)
-		gate, err := stack.requireGate(ctx, deployment)
-		if contested := stack.checkSwitchyardScripts(deployment.Policy, finding.Error); err != nil || contested || findings.Blocks() {
-			return err
-		}
-		if err := stack.checkNamesake(deployment); err != nil {
-			return err
-		}
-		t, err := stack.releaseTarget(ctx, deployment, gate)
-		if err != nil {
-			return err
-		}
-		return stack.converge(ctx, t)
-	})
+func InstallRelease(ctx context.Context, input compile.Input, options Options) (*Result, error) {
+	return install(ctx, input, options, (*change).installRelease)
 }
 
-func notActive(why string) error {
-	return finding.Refuse("gate-inactive", "the gate is not active for this configuration: "+why, "Run `sudo install-web-gate` first.")
+func (c *change) installRelease(ctx context.Context, deployment *compile.Deployment) error {
+	if err := c.lock(ctx); err != nil {
+		return err
+	}
+	if c.stored.Damage != nil {
+		return c.stored.Damage
+	}
+	findings := slices.Concat(preflight.Audit(ctx, deployment), plan.CheckSwitchyardScripts(c.observer.SwitchyardScripts(deployment.Policy), true))
+	c.result.report(findings...)
+	if err := c.requireGate(ctx, deployment); err != nil || findings.Blocks() {
+		return err
+	}
+	if err := c.checkNamesake(deployment); err != nil {
+		return err
+	}
+	desired := c.desire()
+	desired.Containers = plan.Deploy
+	built, model, err := c.buildRelease(ctx, deployment)
+	if err != nil {
+		return err
+	}
+	encoded, inputs := state.Encode(built), inputsOf(deployment)
+	desired.Release = built
+	desired.Ledger = c.withRelease(desired.Ledger, built, state.DigestOf(encoded), inputs)
+	desired.Objects = append(desired.Objects, model, encoded)
+	if fingerprint := state.Encode(inputs); desired.Ledger.Active().Inputs == state.DigestOf(fingerprint) {
+		desired.Objects = append(desired.Objects, fingerprint)
+	}
+	return c.converge(ctx, desired)
 }
 
-// requireGate returns the stack's policy if the kernel enforces exactly what deployment asks for.
-func (s *stack) requireGate(ctx context.Context, deployment *preflight.Deployment) (policy.Policy, error) {
-	installed, err := s.store.Policy(s.state.Active())
+// requireGate refuses unless the kernel and UFW enforce exactly what the deployment asks for.
+func (c *change) requireGate(ctx context.Context, deployment *compile.Deployment) error {
+	defer c.locks.releaseHost()
+	host, err := c.observeHost(ctx, nil)
 	if err != nil {
-		return installed, err
-	} else if s.state.Current == 0 {
-		return installed, notActive("none is installed")
+		return err
 	}
-	wanted, err := s.assign(deployment, installed)
+	wanted, err := c.assign(deployment, c.stored.State.InUse)
 	if err != nil {
-		return installed, err
-	} else if !same(wanted, installed) {
-		changes := append(policy.Changes(installed.Gate(), wanted.Gate()), "its ports, networks or addresses differ")
-		return installed, notActive("the files have changed since it was installed (" + changes[0] + ")")
+		return err
 	}
-	gate := installed.Gate().Covering(s.state.InUse)
-	if drift, err := s.tableDrift(gate, false); err != nil {
-		return installed, err
-	} else if drift != "" {
-		return installed, notActive(drift)
-	}
-	filter, err := s.filter(ctx)
-	if err != nil {
-		return installed, err
-	} else if !filter.Active() {
-		return installed, finding.Refuse("ufw-inactive", "the gate is not active in full: UFW is down", ufwFix)
-	}
-	rules, err := ufw.Request{Stack: s.name, Want: ufw.Rules(gate), Leased: s.state.UFW}.Plan(ctx, filter)
-	if err == nil && (rules.Changes() || !filter.Judges(ufw.Bridges(gate))) {
-		err = notActive("its UFW rules are not all in force")
-	}
-	return installed, err
+	return plan.RequireGate(wanted, host)
 }
 
-func (s *stack) releaseTarget(ctx context.Context, deployment *preflight.Deployment, installed policy.Policy) (target, error) {
-	t := target{ledger: s.state.Ledger, policy: installed, deploy: true}
+// buildRelease fetches the images, and returns the release with its Compose model.
+func (c *change) buildRelease(ctx context.Context, deployment *compile.Deployment) (*release.Release, []byte, error) {
+	host := release.Host{Store: c.store, Docker: c.observer.Docker, Progress: c.options.Progress, Lock: c.locks.stack}
+	images, fetched, err := host.Images(ctx, deployment.Model.Project, c.options.DryRun)
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.options.DryRun && len(fetched) > 0 {
+		c.result.note("A real run first pulls or builds the images of %s, and re-creates any whose image has changed.", strings.Join(fetched, ", "))
+	}
 	source := release.Source{
-		Store: s.store, Model: deployment.Model, Policy: installed, ImageIDs: map[string]string{},
-		HopToken: deployment.HopToken().Reveal(), AgentID: programID(agentProgram()),
+		Store: c.store, Model: deployment.Model, Policy: c.stored.Policy, ImageIDs: map[string]string{},
+		HopToken: deployment.HopToken().Reveal(), AgentID: observe.ReadPrograms().Agent.ID,
 		PublicURL: strings.TrimSpace(deployment.Env.Reveal("SWITCHYARD_PUBLIC_URL")),
 	}
-	var images map[string]docker.Image
-	var fetched []string
-	err := s.aside(ctx, func(ctx context.Context) (err error) {
-		images, fetched, err = s.host().Images(ctx, deployment.Model.Project, s.DryRun)
-		return err
-	})
-	if err != nil {
-		return t, err
-	} else if s.DryRun && len(fetched) > 0 {
-		s.note("A real run first pulls or builds the images of %s, and re-creates any whose image has changed.", strings.Join(fetched, ", "))
-	}
-	var refusals finding.List
-	for name, service := range deployment.Model.Services() {
+	var findings finding.List
+	for name := range deployment.Model.Services() {
 		source.ImageIDs[name] = images[name].ID
-		refusals = append(refusals, deployment.AuditImageEnv(name, images[name].Config.Env)...)
+		findings = append(findings, preflight.AuditImageEnv(deployment, name, images[name].Config.Env)...)
 		if deployment.Model.Extensions[name].AgentBinary && source.AgentID == "" {
-			return t, finding.Refuse("agent-binary", service.Name+" asks for switchgate-agent, which is not beside switchgate", "Install both binaries into one directory; `make install` does.")
+			return nil, nil, rule.AgentBinary.Refuse(name+" asks for switchgate-agent, which is not beside switchgate", "Install both binaries into one directory; `make install` does.")
 		}
 	}
-	if refusals.Blocks() {
-		return t, finding.Refusal(refusals)
+	if findings.Blocks() {
+		return nil, nil, finding.Refusal(findings)
 	}
-	s.report(refusals...)
-	var model []byte
-	if t.release, model, err = source.Build(); err != nil {
-		return t, err
-	}
-	encoded, inputs := state.Encode(t.release), inputsOf(deployment)
-	t.objects, t.ledger = [][]byte{model, encoded}, s.record(t.release, state.DigestOf(encoded), inputs)
-	if fingerprint := state.Encode(inputs); t.ledger.Active().Inputs == state.DigestOf(fingerprint) {
-		t.objects = append(t.objects, fingerprint)
-	}
-	return t, nil
+	c.result.report(findings...)
+	return source.Build()
 }

@@ -3,217 +3,207 @@ package installer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
-	"switchgate/internal/output/finding"
+	"switchgate/internal/pipeline/observe"
+	"switchgate/internal/pipeline/plan"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
-	"switchgate/internal/system/docker"
+	"switchgate/nft"
 )
 
-// Recover undoes every interrupted or unconfirmed change, and has the gates cover bridges that were made by hand.
+// Recover undoes every interrupted or unconfirmed change, and has the gate cover bridges that were made by hand.
 // systemd runs it at boot, at a deadline, after a kill, and when Docker starts or brings up a network.
 func Recover(ctx context.Context, options Options) (*Result, error) {
-	s, err := newSession(options)
-	defer s.close()
-	if err == nil {
-		err = s.lockHost(ctx)
-	}
-	if err != nil {
-		return s.result, err
-	}
-	errs := []error{s.recoverAll(ctx)}
-	for _, name := range idleFirst(state.Host.Stacks()) {
-		if stack, err := s.take(ctx, name); err == nil && stack.state.Current != 0 && stack.state.Pending == nil {
-			errs = append(errs, stack.coverStrayBridges(ctx))
-		} else if err == nil && stack.state.Pending != nil {
-			errs = append(errs, fmt.Errorf("%s is not recovered yet", name))
+	return inSession(options, func(s *session) error {
+		errs := []error{s.meetDeadlines(ctx)}
+		for _, name := range idleFirst(state.Host.Stacks()) {
+			errs = append(errs, s.recoverAndFollow(ctx, storeOf(name)))
 		}
-		unlock(&s.stackLock)
+		s.locks.releaseAll()
+		if err := errors.Join(errs...); err != nil || len(state.Host.Stacks()) > 0 || len(observe.LostStacks()) > 0 {
+			return err
+		}
+		return s.removeLeftovers(ctx)
+	})
+}
+
+// Mend brings the kernel and UFW in line with the records. The guard has it run when one of our UFW rules is lost or has come back.
+func Mend(ctx context.Context, options Options) (*Result, error) {
+	return inSession(options, func(s *session) error { return s.mend(ctx) })
+}
+
+func (s *session) mend(ctx context.Context) error {
+	// The kernel's gate needs no lock, so it goes first.
+	records, err := s.observer.Records()
+	if err != nil {
+		return err
 	}
-	if err = errors.Join(errs...); err == nil && len(state.Host.Stacks())+len(unitsWithoutState()) == 0 {
-		err = s.removeLeftovers(ctx)
+	if err := s.apply(ctx, plan.MendGate(records.Gate)); err != nil {
+		return err
 	}
-	return s.result, err
+	s.observer.DropReadAhead()
+	host, err := s.observeHost(ctx, nil)
+	if err != nil {
+		return err
+	}
+	return s.apply(ctx, plan.Mend(host))
+}
+
+// meetDeadlines reverts access without any stack's lock, which a slow run may hold for minutes.
+func (s *session) meetDeadlines(ctx context.Context) error {
+	overdue := slices.DeleteFunc(state.Host.Snapshots(), func(stack state.Snapshot) bool { return !stack.Expired && !stack.TrialOver })
+	if len(overdue) == 0 {
+		return nil
+	}
+	errs := []error{s.mend(ctx)}
+	s.locks.releaseHost()
+	for _, stack := range overdue {
+		running, _ := release.Load(stack.Store, stack.Settled().Active().Release) // The stack's own recovery reports damage.
+		seen := s.observer.Stack(ctx, stack.State, observe.Interest{Stack: stack.Name()})
+		fronts, err := plan.MendFronts(stack, running, seen)
+		errs = append(errs, err, s.apply(ctx, fronts))
+	}
+	return errors.Join(errs...)
 }
 
 // idleFirst puts last the stacks that we would have to wait for.
 func idleFirst(names []string) []string {
 	var idle, busy []string
 	for _, name := range names {
-		if lock, _ := (state.Store{Stack: name}).Mutex().TryLock(); lock != nil {
-			lock.Close()
-			idle = append(idle, name)
-		} else {
+		if storeOf(name).Mutex().Busy() {
 			busy = append(busy, name)
+		} else {
+			idle = append(idle, name)
 		}
 	}
 	return append(idle, busy...)
 }
 
-// recoverAll passes over a stack whose lock is held, since its run is still alive.
-func (s *session) recoverAll(ctx context.Context) error {
-	var errs []error
-	for _, name := range state.Host.Stacks() {
-		var err error
-		if s.stackLock, err = (state.Store{Stack: name}).Mutex().TryLock(); s.stackLock != nil {
-			err = s.recover(ctx, name)
-			unlock(&s.stackLock)
-		}
-		errs = append(errs, err)
-	}
-	return errors.Join(errs...)
-}
-
-// recover needs the stack's lock.
-func (s *session) recover(ctx context.Context, name string) error {
-	stack, err := s.open(name)
-	if err != nil || !slices.Contains(state.Host.Stacks(), name) {
-		return nil //nolint:nilerr // damage is for the commands about that stack to report
-	}
-	if stack.state.Provisional.Confirmed() && !s.DryRun {
-		if err := stack.keep(ctx); err != nil {
-			return err
-		}
-	}
-	if !stack.state.Unsettled() && stack.state.Current != 0 || slices.Contains(s.recovered, name) {
-		return nil
-	}
-	s.recovered = append(s.recovered, name)
-	what := "an interrupted change to " + name
-	if stack.state.Provisional.Expired() {
-		what = unconfirmedChange(name)
-	}
-	if s.DryRun {
-		s.note("A real run would first undo %s.", what)
-		return nil
-	}
-	s.Progress("undoing " + what)
-	s.result.Changed = true
-	if err := stack.settle(context.WithoutCancel(ctx)); err != nil {
+// recoverAndFollow also has the gate cover the bridges that plain Compose has made for the stack.
+func (s *session) recoverAndFollow(ctx context.Context, store state.Store) error {
+	if err := s.locks.takeStack(ctx, store); err != nil {
 		return err
 	}
-	s.note("Undid %s.", what)
+	stored, err := s.recover(ctx, store)
+	if err != nil || stored.Damage != nil || stored.State.Current == 0 {
+		return err
+	}
+	desired := plan.Settled(stored, "", now())
+	if desired.Release, err = release.Load(store, desired.Ledger.Active().Release); err != nil {
+		return nil //nolint:nilerr // Damage is for the commands about that stack to report.
+	}
+	project := s.observer.Project(ctx, store.Stack, false)
+	desired = desired.Following(stored.State, project.Value, false)
+	if project.Err != nil || state.Same(desired.Policy.Gate().Covering(desired.InUse), desired.Policy.Gate().Covering(stored.State.InUse)) {
+		return project.Err
+	}
+	s.options.Progress("the bridges of " + store.Stack + " have changed outside switchgate")
+	return s.reach(ctx, desired, stored)
+}
+
+// needsRecovery is also true of a stack that has files and no generation, which is an uninstall that did not finish.
+func needsRecovery(stack state.Snapshot) bool {
+	return stack.Unsettled() || stack.Damage == nil && stack.State.Current == 0 && slices.Contains(state.Host.Stacks(), stack.Name())
+}
+
+// recover finishes what earlier runs have left, and returns the records as they then are. It needs the stack's lock.
+func (s *session) recover(ctx context.Context, store state.Store) (state.Snapshot, error) {
+	defer s.locks.releaseHost()
+	convertErr := s.convert(ctx)
+	stored := store.Snapshot()
+	var err error
+	switch {
+	case needsRecovery(stored):
+		err = s.undoEarlier(ctx, stored)
+	case stored.Confirmed:
+		err = s.apply(ctx, plan.Keep(stored))
+	default:
+		return stored, convertErr
+	}
+	return store.Snapshot(), errors.Join(convertErr, err)
+}
+
+// convert replaces the tables and the guard of a host that has one gate for each stack.
+func (s *session) convert(ctx context.Context) error {
+	if tables, err := s.observer.Kernel.PerStackTables(); len(tables) == 0 || s.options.DryRun {
+		return err
+	}
+	defer s.observer.DropReadAhead()
+	host, err := s.observeHost(ctx, nil)
+	if err != nil || !host.Gate.PerStackTables {
+		return err
+	}
+	s.result.Changed = true
+	if err := s.apply(ctx, plan.Convert(host)); err != nil {
+		return err
+	}
+	s.result.note("This host now has one gate for all its stacks, in nft table inet %s.", nft.TableName)
 	return nil
 }
 
-// current returns the target that the stack's ledger stands for.
-func (s *stack) current() (target, error) {
-	return s.targetFor(s.state.Ledger)
+func (s *session) undoEarlier(ctx context.Context, stored state.Snapshot) error {
+	what := "an interrupted change to " + stored.Name()
+	if stored.Expired {
+		what = "the unconfirmed change to " + stored.Name()
+	}
+	if s.options.DryRun {
+		s.result.note("A real run would first undo %s.", what)
+		return nil
+	}
+	s.options.Progress("undoing " + what)
+	s.result.Changed = true
+	if err := s.settle(context.WithoutCancel(ctx), stored, ""); err != nil {
+		return err
+	}
+	switch {
+	case stored.Trial != nil && stored.Trial.First != nil:
+		s.result.note("Finished the interrupted first install of %s.", stored.Name())
+	case slices.ContainsFunc(stored.Closings, func(closing state.Closing) bool { return closing.Abandoned }):
+		s.result.note("Undid %s, apart from the access that it took away.", what)
+	default:
+		s.result.note("Undid %s.", what)
+	}
+	return nil
 }
 
-func (s *stack) targetFor(ledger state.Ledger) (t target, err error) {
-	t.ledger = ledger
-	if t.policy, err = s.store.Policy(ledger.Active()); err == nil {
-		t.release, err = release.Load(s.store, ledger.Active().Release)
+// settle converges on what the records call for, which is all that recovery and undo ever mean. own names this run's closing.
+func (s *session) settle(ctx context.Context, stored state.Snapshot, own string) error {
+	desired := plan.Settled(stored, own, now())
+	desired.Recovering = true
+	if stored.Damage != nil && desired.First == nil {
+		return s.apply(ctx, plan.EndTrial(stored))
 	}
-	return t, err
+	var releaseErr error
+	desired.Release, releaseErr = release.Load(stored.Store, desired.Ledger.Active().Release)
+	if releaseErr != nil || !plan.MayBeDeploying(stored) {
+		return errors.Join(releaseErr, s.reach(ctx, desired, stored))
+	}
+
+	// Access goes back first, since it must not wait for Docker.
+	gateErr := errors.Join(s.apply(ctx, plan.EndTrial(stored)), s.mend(ctx))
+	s.locks.releaseHost()
+	err := s.observer.AwaitQuiet(ctx, stored.Name())
+	if err == nil {
+		withContainers := desired
+		withContainers.Containers = plan.Deploy
+		err = s.reach(ctx, withContainers, stored)
+	}
+	if err == nil || desired.Ledger.Current == 0 {
+		return errors.Join(gateErr, err)
+	}
+	// The state goes on saying that the containers may be another release's, for status to report and the next start to mend.
+	left := stored.Store.Snapshot()
+	desired.InUse = left.State.InUse
+	return errors.Join(err, s.reach(ctx, desired, left))
 }
 
-// settle converges on the ledger, which is all that recovery ever means.
-func (s *stack) settle(ctx context.Context) error {
-	force, within := s.Force, s.ConfirmWithin
-	s.Force, s.ConfirmWithin = false, 0
-	defer func() { s.Force, s.ConfirmWithin = force, within }()
-
-	if s.state.Provisional.Expired() {
-		if err := s.revert(ctx); err != nil {
-			return err
-		}
-	}
-	t, err := s.current()
+// reach plans and applies work that the command was not asked for.
+func (s *session) reach(ctx context.Context, desired plan.Desired, stored state.Snapshot) error {
+	s.observer.DropReadAhead()
+	p, err := s.plan(ctx, desired, stored.State)
 	if err != nil {
 		return err
 	}
-	t.deploy, t.recovering = s.state.Deploying, true
-	if err = s.reach(ctx, t); err == nil || !t.deploy || t.ledger.Current == 0 {
-		return err
-	}
-	// The gate must not wait for Docker. Deploying stays set, for status to report and the next start to mend.
-	t.deploy = false
-	return errors.Join(err, s.reach(ctx, t))
-}
-
-// revert turns an expired provisional change into an interrupted one.
-func (s *stack) revert(ctx context.Context) error {
-	previous, expired := s.state, s.state.Provisional
-	pending := state.Pending{Dirs: expired.Dirs}
-	if s.state.Pending != nil {
-		pending.Dirs = slices.Concat(expired.Dirs, s.state.Pending.Dirs)
-	}
-	s.state.Deploying = s.state.Deploying || expired.Before.Active().Release != s.state.Active().Release
-	s.state.Ledger, s.state.Provisional, s.state.Pending = expired.Before, nil, &pending
-	s.stopOutdatedTimer(ctx, previous)
-	return s.store.Save(s.state)
-}
-
-// reach runs a recovery's plan. It writes no journal unless it must, so that it works on a full disk.
-func (s *stack) reach(ctx context.Context, t target) error {
-	p, err := s.plan(ctx, t)
-	if err != nil {
-		return err
-	}
-	if !same(p.inUse, s.state.InUse) && p.deploying {
-		s.state.InUse = p.inUse
-		if err := s.store.Save(s.state); err != nil {
-			return err
-		}
-	}
-	if err := s.run(ctx, p); err != nil {
-		return err
-	}
-	return s.commit(ctx, p, t)
-}
-
-// Repair converges a stack on its current generation, without reading its .env.
-func Repair(ctx context.Context, name string, options Options) (*Result, error) {
-	return exclusively(ctx, options, func(s *session) error {
-		if len(state.Host.Stacks()) == 0 && s.result.Changed {
-			return nil // recovery took back a first install
-		}
-		stack, err := s.choose(ctx, name)
-		if err != nil {
-			return err
-		}
-		t, err := stack.current()
-		if err != nil {
-			return err
-		}
-		t.deploy = t.release != nil || stack.state.Deploying
-		if err := stack.followContainers(ctx, t, false); err != nil {
-			return err
-		}
-		return stack.converge(ctx, t)
-	})
-}
-
-// collect drops the objects, images and files that no kept generation needs.
-func (s *stack) collect(ctx context.Context, previous state.State, t target) {
-	keep := []state.Digest{s.state.Found}
-	var releases []*release.Release
-	var found []docker.Container // what a generation with no release would bring back
-	for _, generation := range s.state.Reachable() {
-		if !slices.Contains(keep, generation.Release) && generation.Release != "" {
-			if kept, _ := release.Load(s.store, generation.Release); kept != nil {
-				keep, releases = append(keep, kept.Model), append(releases, kept)
-			}
-		}
-		if generation.Release == "" && found == nil {
-			snapshot, _ := s.store.Get[docker.Snapshot](s.state.Found)
-			found = snapshot.Project().Containers
-		}
-		keep = append(keep, generation.Policy, generation.Inputs, generation.Release)
-	}
-	s.store.Prune(keep)
-	if !t.deploy || !previous.Deploying {
-		return
-	}
-	release.PruneConfigs(s.store, t.release)
-	if err := s.host().KeepImages(ctx, t.release, releases, found); err != nil {
-		s.report(finding.Finding{
-			Rule: "images-unkept", Severity: finding.Warning, Message: fmt.Sprintf("the images of earlier generations could not all be kept or released: %v", err),
-			Fix: "The next release tries again. Until then, do not prune images.",
-		})
-	}
+	return s.apply(ctx, p)
 }

@@ -1,72 +1,121 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
 	"switchgate/internal/gate/policy"
-	"switchgate/internal/output/finding"
-	"switchgate/internal/release/bindmount"
+	"switchgate/internal/output/printable"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/compile"
+	"switchgate/internal/pipeline/plan"
+	"switchgate/internal/release"
 	"switchgate/internal/state"
-	"switchgate/preflight"
 )
 
 // Rollback returns a stack to generation to, or with 0 to the current one's parent. It needs none of the stack's files.
 func Rollback(ctx context.Context, name string, to int, options Options) (*Result, error) {
-	return exclusively(ctx, options, func(s *session) error {
-		stack, err := s.choose(ctx, name)
-		if err != nil {
-			return err
-		}
-		return stack.rollback(ctx, to)
+	return asOperator(ctx, options, func(s *session) error {
+		return s.changeInstalled(ctx, name, func(c *change) error { return c.rollback(ctx, to) })
 	})
 }
 
-func (s *stack) rollback(ctx context.Context, to int) error {
-	active := s.state.Active()
-	if to == 0 {
-		if to = active.Parent; to == 0 {
-			return finding.Refuse("no-parent", fmt.Sprintf("generation %d is the first, so there is nothing to roll back to", active.Number),
-				"To remove the stack and its gate, run: sudo switchgate uninstall")
-		}
-	}
-	generation, kept := s.state.Find(to)
-	if !kept {
-		return finding.Refuse("no-generation", fmt.Sprintf("%s has no generation %d; only the last %d are kept", s.name, to, state.Kept),
-			"`sudo switchgate history` lists them. Name one with --to, or run `sudo switchgate uninstall`.")
-	}
-	t, err := s.targetFor(state.Ledger{Generations: s.state.Generations, Current: to})
+func (c *change) rollback(ctx context.Context, to int) error {
+	// The generation is chosen now, so that a run that this one waits for cannot change which is meant.
+	generation, err := c.findGeneration(to)
 	if err != nil {
 		return err
 	}
-	t.deploy = generation.Release != active.Release || s.state.Deploying
-	// Damage to the generation that we leave is a reason to roll back, not an obstacle.
-	leaving, _ := s.store.Policy(active)
-	if err := s.checkFit(ctx, t.policy, leaving); err != nil {
+	wanted, err := c.store.Policy(generation)
+	if err != nil {
 		return err
 	}
-	s.result.Access = append(s.result.Access, policy.Changes(leaving.Gate(), t.policy.Gate())...)
-	if err := s.converge(ctx, t); err != nil || !s.result.Changed {
+	wantedRelease, err := release.Load(c.store, generation.Release)
+	if err != nil {
 		return err
 	}
-	s.note("Data in volumes and bind mounts is not rolled back.")
-	s.report(s.releaseBehind(t)...)
-	s.noteDifferences(generation)
+	acceptable := func() error {
+		_, err := c.checkFit(ctx, wanted, c.began.State.InUse)
+		return err
+	}
+	if err := c.closeFirst(ctx, wanted, acceptable); err != nil {
+		return err
+	}
+	if err := c.lockInstalled(ctx); err != nil {
+		return err
+	}
+	desired, err := c.desireGeneration(ctx, generation.Number, wanted)
+	if err != nil {
+		return err
+	}
+	// The install that this run waited for may have given the generation its release.
+	if desired.Release = wantedRelease; desired.Ledger.Active().Release != generation.Release {
+		if desired.Release, err = release.Load(c.store, desired.Ledger.Active().Release); err != nil {
+			return err
+		}
+	}
+	c.result.Access = append(c.result.Access, policy.Changes(c.stored.Policy.Gate(), wanted.Gate())...)
+	if err := c.converge(ctx, desired); err != nil || !c.result.Changed {
+		return err
+	}
+	c.result.note("Data in volumes and bind mounts is not rolled back.")
+	c.result.report(plan.ReleaseBehind(wanted, desired.Release)...)
+	c.noteDifferences(generation)
 	return nil
 }
 
+// findGeneration takes damage to the generation that we leave as a reason to roll back, not as an obstacle.
+func (c *change) findGeneration(number int) (state.Generation, error) {
+	if c.stored.HistoryLost {
+		return state.Generation{}, c.stored.Damage
+	}
+	ledger := c.stored.Settled()
+	if number = cmp.Or(number, ledger.Active().Parent); number == 0 {
+		return state.Generation{}, rule.NoParent.Refuse(fmt.Sprintf("generation %d is the first, so there is nothing to roll back to", ledger.Current),
+			"To remove the stack and its gate, run: sudo switchgate uninstall")
+	}
+	generation, kept := ledger.Find(number)
+	if !kept {
+		return generation, rule.NoGeneration.Refuse(fmt.Sprintf("%s has no generation %d; only the last %d are kept", c.store.Stack, number, state.Kept),
+			"`sudo switchgate history` lists them. Name one with --to, or run `sudo switchgate uninstall`.")
+	}
+	return generation, nil
+}
+
+func (c *change) desireGeneration(ctx context.Context, number int, wanted policy.Policy) (plan.Desired, error) {
+	generation, err := c.findGeneration(number)
+	if err != nil {
+		return plan.Desired{}, err
+	}
+	desired, err := c.desirePolicy(wanted)
+	if err != nil {
+		return desired, err
+	}
+	if generation.Release != desired.Ledger.Active().Release || c.stored.State.Deploying {
+		desired.Containers = plan.Deploy
+	}
+	desired.Ledger.Current = number
+	if err := c.locks.takeHost(ctx); err != nil {
+		return desired, err
+	}
+	warnings, err := c.checkFit(ctx, wanted, desired.InUse)
+	c.result.report(warnings...)
+	return desired, err
+}
+
 // noteDifferences says how the .env, which is never edited, differs from what generation was made from.
-func (s *stack) noteDifferences(generation state.Generation) {
-	then, err := s.store.Get[state.Inputs](generation.Inputs)
+func (c *change) noteDifferences(generation state.Generation) {
+	then, err := c.store.Get[state.Inputs](generation.Inputs)
 	if err != nil || len(then.Keys) == 0 {
 		return
 	}
-	path := bindmount.Quote(then.EnvFile)
-	env, findings := preflight.OpenEnv(then.EnvFile, false)
+	path := printable.Path(then.EnvFile)
+	env, findings := compile.OpenEnv(then.EnvFile, false)
 	if env == nil || findings.Blocks() {
-		s.note("%s cannot be read, so it was not compared with generation %d.", path, generation.Number)
+		c.result.note("%s cannot be read, so it was not compared with generation %d.", path, generation.Number)
 	} else if keys := then.ChangedKeys(state.Inputs{Keys: fingerprints(env)}); len(keys) > 0 {
-		s.note("%s is unchanged, and differs from generation %d in %s. The next install applies it again.", path, generation.Number, strings.Join(shownKeys(keys), ", "))
+		c.result.note("%s is unchanged, and differs from generation %d in %s. The next install applies it again.", path, generation.Number, strings.Join(shownKeys(keys), ", "))
 	}
 }

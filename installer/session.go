@@ -1,23 +1,20 @@
-// Package installer changes the host. Install, rollback, uninstall, repair and recovery are one operation:
-// observe the host, plan the steps that converge it on a target, and run them under a journal.
+// Package installer holds the commands that change the host. Each says what it desires for a stack,
+// and takes the locks under which that is observed, planned and applied.
 package installer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
-	"switchgate/internal/gate/guard"
+	"switchgate/internal/gate/enforce"
 	"switchgate/internal/output/finding"
-	"switchgate/internal/release"
+	"switchgate/internal/pipeline/apply"
+	"switchgate/internal/pipeline/observe"
+	"switchgate/internal/pipeline/plan"
 	"switchgate/internal/state"
-	"switchgate/internal/system/docker"
-	"switchgate/internal/system/systemd"
-	"switchgate/nft"
 	"switchgate/ufw"
 )
 
@@ -27,7 +24,7 @@ const DefaultTimeout = 5 * time.Minute
 // Options are the settings that every change shares.
 type Options struct {
 	DryRun        bool
-	Force         bool // replace files and UFW rules that someone has changed, and state that is damaged
+	Force         bool // Force replaces files and UFW rules that someone has changed, and state that is damaged.
 	ConfirmWithin time.Duration
 	Timeout       time.Duration
 	Progress      func(string)
@@ -39,157 +36,106 @@ type Result struct {
 	Changed    bool         `json:"changed"`
 	DryRun     bool         `json:"dry_run"`
 	Generation int          `json:"generation"`
-	Access     []string     `json:"access"` // what changes for people
+	Access     []string     `json:"access"` // Access is what changes for people.
 	Steps      []string     `json:"steps"`
 	Notes      []string     `json:"notes"`
 	ConfirmBy  time.Time    `json:"confirm_by,omitzero"`
 	Findings   finding.List `json:"-"`
 }
 
-// NewResult returns the result of a run that has done nothing.
-func NewResult(options Options) *Result {
-	return &Result{DryRun: options.DryRun, Access: []string{}, Steps: []string{}, Notes: []string{}}
-}
+// report adds findings once each, since the same thing may be seen in planning and again in undoing.
+func (r *Result) report(findings ...finding.Finding) { r.Findings = r.Findings.With(findings...) }
 
-// session is one command's hold on the host.
-type session struct {
-	Options
-	result              *Result
-	hostLock, stackLock *os.File
-	systemd             systemd.Manager
-	guard               guard.Client
-	docker              *docker.Client
-	nft                 *nft.Conn
-	recovered           []string // the stacks that this run has tried to recover
-	// readAhead, if set, is a read of the filter table that no change has outdated.
-	readAhead func() (ufw.Filter, error)
-}
-
-// RequireRoot refuses to go on as anyone else.
-func RequireRoot() error {
-	if os.Geteuid() != 0 {
-		return finding.Refuse("not-root", "this command needs root", "Run it with sudo.")
+func (r *Result) note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(r.Notes, note) {
+		r.Notes = append(r.Notes, note)
 	}
-	return nil
 }
 
-// newSession is enough to observe the host.
-func newSession(options Options) (*session, error) {
+// session is one command's connections to the host, and its locks.
+type session struct {
+	options  Options
+	result   *Result
+	observer *observe.Observer
+	executor *apply.Executor
+	locks    *locks
+}
+
+// inSession connects, and runs work.
+func inSession(options Options, work func(*session) error) (*Result, error) {
 	if options.Progress == nil {
 		options.Progress = func(string) {}
 	}
-	if options.Timeout == 0 {
-		options.Timeout = DefaultTimeout
-	}
-	s := &session{Options: options, result: NewResult(options), docker: docker.New()}
-	err := RequireRoot()
-	if err == nil {
-		s.nft, err = nft.Dial()
-	}
-	return s, err
-}
-
-func (s *session) close() {
-	s.guard.Close()
-	s.systemd.Close()
-	if s.nft != nil {
-		s.nft.Close()
-	}
-	unlock(&s.hostLock)
-	unlock(&s.stackLock)
-}
-
-// filter returns the IPv4 filter table.
-func (s *session) filter(ctx context.Context) (ufw.Filter, error) {
-	if s.readAhead != nil {
-		return s.readAhead()
-	}
-	return ufw.ReadFilter(ctx)
-}
-
-// readFilterAhead reads the filter table while the caller reads its input.
-func (s *session) readFilterAhead(ctx context.Context) {
-	read := sync.OnceValues(func() (ufw.Filter, error) { return ufw.ReadFilter(ctx) })
-	go func() { _, _ = read() }()
-	s.readAhead = read
-}
-
-// report adds findings, once each: the same thing may be seen in planning and again in undoing.
-func (s *session) report(findings ...finding.Finding) {
-	for _, f := range findings {
-		if !slices.Contains(s.result.Findings, f) {
-			s.result.Findings = append(s.result.Findings, f)
-		}
-	}
-}
-
-func (s *session) warn(rule, message, fix string) {
-	s.report(finding.Finding{Rule: rule, Severity: finding.Warning, Message: message, Fix: fix})
-}
-
-// fail reports an error that does not stop the run.
-func (s *session) fail(rule, message, fix string) {
-	s.report(finding.Finding{Rule: rule, Severity: finding.Error, Message: message, Fix: fix})
-}
-
-func (s *session) note(format string, args ...any) {
-	s.result.Notes = append(s.result.Notes, fmt.Sprintf(format, args...))
-}
-
-// stack is one stack within a session.
-type stack struct {
-	*session
-	name  string
-	store state.Store
-	state state.State
-	// damaged means that the history is lost, so that the stack has no generation and yet is not new.
-	damaged bool
-}
-
-func (s *session) open(name string) (*stack, error) {
-	opened := &stack{session: s, name: name, store: state.Store{Root: state.Host, Stack: name}}
-	if !state.ValidName(name) {
-		return opened, finding.Refuse("stack-name", "a stack's name is 1 to 64 lower-case letters, digits, - and _", "Set another `name:` in the Compose file.")
-	}
-	var err error
-	if opened.state, err = opened.store.Load(); err == nil && s.DryRun && opened.state.Provisional.Expired() {
-		opened.state.Ledger, opened.state.Provisional = opened.state.Settled(), nil
-	}
-	return opened, err
-}
-
-func (s *stack) host() release.Host {
-	return release.Host{Store: s.store, Docker: s.docker, Progress: s.Progress, Lock: s.stackLock}
-}
-
-// Choose returns the installed stack that a command is about: the one named, or the only one.
-func Choose(name string) (string, error) {
-	installed := state.Host.Stacks()
-	switch {
-	case len(installed) == 0:
-		return "", finding.Refuse("not-installed", "no stack is installed on this host", "Run `sudo install-web-gate` in the stack's folder.")
-	case name == "" && len(installed) == 1:
-		return installed[0], nil
-	case name == "":
-		return "", finding.Refuse("stack-ambiguous", "this host has several stacks: "+strings.Join(installed, ", "), "Name one with --stack.")
-	case !slices.Contains(installed, name):
-		return "", finding.Refuse("not-installed", "no stack of that name is installed; this host has "+strings.Join(installed, ", "), "Name one of them with --stack.")
-	}
-	return name, nil
-}
-
-func (s *session) choose(ctx context.Context, name string) (*stack, error) {
-	name, err := Choose(name)
+	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
+	result := &Result{DryRun: options.DryRun, Access: []string{}, Steps: []string{}, Notes: []string{}}
+	observer, err := observe.New()
 	if err != nil {
-		return nil, err
+		return result, err
 	}
-	s.result.Stack = name
-	chosen, err := s.take(ctx, name)
-	if chosen == nil {
-		return nil, err
+	defer observer.Close()
+	gate := &enforce.Client{Kernel: observer.Kernel}
+	defer gate.Close()
+	held := &locks{waiting: func() { options.Progress("waiting for another switchgate run to finish") }}
+	defer held.releaseAll()
+
+	executor := &apply.Executor{
+		Gate: gate, Systemd: &observer.Systemd, Docker: observer.Docker,
+		Timeout: options.Timeout, Progress: options.Progress, Report: result.report, Aside: held.aside,
 	}
-	if s.result.Generation = chosen.state.Current; err == nil && chosen.state.Current == 0 {
-		return nil, finding.Refuse("not-installed", name+" is no longer installed", "Run `sudo install-web-gate` in the stack's folder.")
-	}
-	return chosen, err
+	return result, work(&session{options, result, observer, executor, held})
 }
+
+// asOperator is inSession for a command that a person runs. If it is killed, the guard has its work recovered.
+func asOperator(ctx context.Context, options Options, work func(*session) error) (*Result, error) {
+	return inSession(options, func(s *session) error {
+		s.observer.ReadAhead(ctx)
+		if !options.DryRun {
+			s.executor.Gate.Watch()
+		}
+		return work(s)
+	})
+}
+
+// perform lists a plan's steps in the result, and takes them unless this is a dry run.
+func (s *session) perform(ctx context.Context, p plan.Plan) error {
+	s.result.Steps = append(s.result.Steps, p.Lines()...)
+	return s.apply(ctx, p)
+}
+
+// apply is perform for work that the command was not asked for, such as an undo.
+func (s *session) apply(ctx context.Context, p plan.Plan) error {
+	s.result.report(p.Findings...)
+	for _, note := range p.Notes {
+		s.result.note("%s", note)
+	}
+	if s.options.DryRun {
+		return nil
+	}
+	s.executor.StackLock = s.locks.stack
+	return s.executor.Run(ctx, p)
+}
+
+// plan observes what the desire depends on, and returns with the host's lock. Docker is asked first, without it.
+func (s *session) plan(ctx context.Context, desired plan.Desired, stored state.State) (plan.Plan, error) {
+	if desired.Containers != plan.Leave {
+		s.locks.releaseHost()
+	}
+	seen := s.observer.Stack(ctx, stored, desired.Interest())
+	host, err := s.observeHost(ctx, ufw.Rules(desired.Policy.Gate()))
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	return plan.For(desired, host, seen)
+}
+
+// observeHost takes the host's lock first. wanted is the UFW rules that the caller may add.
+func (s *session) observeHost(ctx context.Context, wanted []ufw.Rule) (observe.Host, error) {
+	if err := s.locks.takeHost(ctx); err != nil {
+		return observe.Host{}, err
+	}
+	return s.observer.Host(ctx, wanted)
+}
+
+func storeOf(name string) state.Store { return state.Store{Root: state.Host, Stack: name} }
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Second) }

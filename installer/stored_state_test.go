@@ -43,7 +43,7 @@ func TestVersion1StateOpensWhole(t *testing.T) {
 	if err := copied.Save(stored); err != nil || !bytes.Equal(copied.Raw(), store.Raw()) {
 		t.Errorf("the state does not come back whole: %v", err)
 	}
-	if stored.Current != 3 || stored.Settled().Current != 2 || len(stored.UFW) != 4 {
+	if stored.Current != 3 || store.Snapshot().Settled().Current != 2 || len(stored.UFW) != 4 {
 		t.Errorf("want generation 3, unconfirmed since another boot, and four UFW rules: %+v", stored)
 	}
 
@@ -59,10 +59,7 @@ func TestVersion1StateOpensWhole(t *testing.T) {
 		t.Error(err)
 	}
 
-	gate, err := store.Gate(stored)
-	if err != nil {
-		t.Fatal(err)
-	}
+	gate := whole[policy.Policy](t, store, stored.Active().Policy).Gate().Covering(stored.InUse)
 	want := []policy.Grant{
 		{Who: "192.168.77.0/24 on eth0", What: "other:5300-5301/udp"}, {Who: "fd77::/64 on eth0", What: "other:5300-5301/udp"},
 		{Who: "100.64.0.21", What: "web:8081"}, {Who: "api (172.31.250.4)", What: "host:11435"},
@@ -73,8 +70,8 @@ func TestVersion1StateOpensWhole(t *testing.T) {
 	if configs, err := running.Configs(store, gate); err != nil || len(configs) != 1 {
 		t.Errorf("the front's configuration: %v, %v", configs, err)
 	}
-	closed, err := store.Fallback()
-	if err != nil || len(closed.Grants()) != 0 || len(closed.Ports) != 4 || closed.Bridges[0].Subnet != netip.MustParsePrefix("172.31.250.0/24") {
-		t.Errorf("the fallback: %+v, %v", closed, err)
+	closed := store.StoredFallback()
+	if closed == nil || len(closed.Grants()) != 0 || len(closed.Ports) != 4 || closed.Bridges[0].Subnet != netip.MustParsePrefix("172.31.250.0/24") {
+		t.Errorf("the fallback: %+v", closed)
 	}
 }

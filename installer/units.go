@@ -4,18 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
 	"time"
 
-	"switchgate/internal/gate/guard"
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/observe"
+	"switchgate/internal/pipeline/plan"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
 	"switchgate/internal/system/docker"
 	"switchgate/internal/system/systemd"
-	"switchgate/nft"
 	"switchgate/templates"
 )
 
@@ -23,138 +21,84 @@ import (
 const recoveryPatience = 2 * time.Minute
 
 // BeforeDocker makes sure that every stack has a gate, if only a closed one, before Docker's restart policies can start it.
-func BeforeDocker(options Options) error {
-	s, err := newSession(options)
-	defer s.close()
-	if err != nil {
-		return err
-	}
-	var failures []error
-	for _, name := range state.Host.Stacks() {
-		if err := s.ensureLoaded(name); err != nil {
-			failures = append(failures, finding.Refuse("gate-inactive",
-				fmt.Sprintf("Docker is held back, because it would start %s open to everyone: %v", name, err),
-				fmt.Sprintf("In that stack's folder, run `sudo install-web-gate --force`, `sudo systemctl reset-failed docker`, `sudo systemctl start docker` and `sudo install-systemd`. "+
-					"To start Docker with no gate, begin with `sudo switchgate uninstall --force --stack %s` instead, and leave out the last step.", name)))
+func BeforeDocker(ctx context.Context, options Options) error {
+	_, err := inSession(options, func(s *session) error {
+		host, err := s.observer.Records()
+		if err != nil {
+			return err
 		}
-	}
-	for _, unit := range unitsWithoutState() {
-		failures = append(failures, finding.Refuse("gate-inactive",
-			fmt.Sprintf("Docker is held back, because %s is installed and all record of its gate is gone", filepath.Base(unit)),
-			fmt.Sprintf("In that stack's folder, run `sudo install-web-gate`. To start it with no gate, delete %s. Then run: sudo systemctl reset-failed docker docker.socket; sudo systemctl start docker", unit)))
-	}
-	return errors.Join(failures...)
-}
-
-// unitsWithoutState finds the stacks whose state and closed fallback have both been deleted. Their containers remain.
-func unitsWithoutState() []string {
-	units, _ := filepath.Glob(filepath.Join(systemd.UnitDir, templates.StackUnit("*")))
-	return slices.DeleteFunc(units, func(unit string) bool {
-		// A unit that an uninstall left, because it was edited, has lost the link that starts it with Docker.
-		_, err := os.Lstat(filepath.Join(systemd.UnitDir, "docker.service.wants", filepath.Base(unit)))
-		return err != nil || slices.ContainsFunc(state.Host.Stacks(), func(name string) bool { return templates.StackUnit(name) == filepath.Base(unit) })
+		for _, stack := range host.Stacks {
+			if stack.Damage != nil && stack.Lost == nil {
+				s.options.Progress(fmt.Sprintf("%s is closed to everyone, because %v", stack.Name(), stack.Damage))
+			}
+		}
+		loading, refusal := plan.BeforeDocker(host, observe.LostStacks())
+		return errors.Join(s.apply(ctx, loading), refusal)
 	})
-}
-
-func (s *session) ensureLoaded(name string) error {
-	// The guard alone can write a held table, and may be enforcing an installer's newer gate.
-	if held, err := s.nft.Read(nft.HeldName(name)); err == nil && held.Guards() {
-		return nil
-	}
-	gate, damage, err := guard.Stored(name)
-	if err != nil {
-		return err
-	} else if damage != nil {
-		s.Progress(fmt.Sprintf("%s is closed to everyone, because %v", name, damage))
-	}
-	direct := guard.Enforcer{Conn: s.nft}
-	direct.Set(gate)
-	_, err = direct.Tables(name)
 	return err
 }
 
 // StartStack is the stack unit's start: it verifies the gate and the bind mounts, and starts the stored release.
 func StartStack(ctx context.Context, name string, options Options) error {
-	s, err := newSession(options)
-	defer s.close()
-	for start, recoveryAsked := time.Now(), false; err == nil; {
-		var stack *stack
-		if s.stackLock, err = (state.Store{Stack: name}).Mutex().TryLock(); err == nil {
-			stack, err = s.open(name)
-		}
-		switch {
-		case err != nil:
-			return err
-		case s.stackLock == nil && stack.state.Pending != nil && stack.state.Deploying:
-			return nil // the run that holds the lock is deploying this stack, behind a gate that it has verified
-		case s.stackLock != nil && (!stack.state.Unsettled() || time.Since(start) > recoveryPatience):
-			if done, err := stack.start(ctx); done {
+	_, err := inSession(options, func(s *session) error {
+		store, recoveryAsked := storeOf(name), false
+		for began := time.Now(); ; {
+			locked, err := s.locks.tryStack(store)
+			if err != nil {
 				return err
 			}
-		case s.stackLock != nil && !recoveryAsked:
-			recoveryAsked, err = true, s.systemd.Trigger(ctx, templates.RecoverUnit)
+			switch stored := store.Snapshot(); {
+			case stored.Damage != nil:
+				return stored.Damage
+			case !locked && stored.State.Pending != nil && stored.State.Deploying:
+				return nil // The run that holds the lock is deploying this stack, behind a gate that it has verified.
+			case locked && (!stored.Unsettled() || time.Since(began) > recoveryPatience):
+				if done, err := s.start(ctx, stored); done {
+					return err
+				}
+			case locked && !recoveryAsked:
+				recoveryAsked = true
+				if err := s.observer.Systemd.Trigger(ctx, templates.RecoverUnit); err != nil {
+					return err
+				}
+			}
+			s.locks.releaseAll()
+			select {
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			case <-time.After(50 * time.Millisecond):
+			}
 		}
-		unlock(&s.stackLock)
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
+	})
 	return err
 }
 
 // start is not done if it gave up the lock to wait, since anything may have changed meanwhile.
-func (s *stack) start(ctx context.Context) (done bool, err error) {
-	t, err := s.targetFor(s.state.Settled())
+func (s *session) start(ctx context.Context, stored state.Snapshot) (done bool, err error) {
+	running, err := release.Load(stored.Store, stored.Settled().Active().Release)
 	if err != nil {
 		return true, err
-	} else if t.release == nil {
-		return true, finding.Refuse("no-release", s.name+" has no release", "Run `sudo install-systemd` in its folder.")
 	}
-	if drift, err := s.tableDrift(t.policy.Gate().Covering(s.state.InUse), false); err != nil {
+	if running == nil {
+		return true, rule.NoRelease.Refuse(stored.Name()+" has no release", "Run `sudo install-systemd` in its folder.")
+	}
+	seen := s.observer.Stack(ctx, stored.State, observe.Interest{Stack: stored.Name(), Release: running, Containers: true})
+	host, err := s.observer.Records()
+	if err != nil {
 		return true, err
-	} else if drift != "" {
-		return true, finding.Refuse("gate-inactive", "the stack is not started, because "+drift, "Run: sudo switchgate repair")
 	}
-	if err := verifyDirs(t.release); err != nil {
-		// Docker's restart policy may have started them already.
-		return true, errors.Join(err, s.host().Stop(ctx))
-	}
-	if missing, _ := t.release.MissingAddresses(); len(missing) > 0 {
-		unlock(&s.stackLock)
-		err := s.host().AwaitAddresses(ctx, t.release, release.AddressPatience)
+	starting, err := plan.Start(running, host.Gate, seen)
+	switch {
+	case err != nil:
+		return true, err
+	case starting.Findings.Blocks():
+		return true, errors.Join(finding.Refusal(starting.Findings), s.apply(ctx, starting))
+	case len(seen.MissingAddresses) > 0:
+		s.locks.releaseAll()
+		err := release.Host{Store: stored.Store, Progress: s.options.Progress}.AwaitAddresses(ctx, running, release.AddressPatience)
 		return err != nil, err
 	}
-	untagged, err := s.host().Untagged(ctx, t.release)
-	for _, image := range untagged {
-		err = errors.Join(err, s.docker.Tag(ctx, image.ID, image.Tag))
-	}
-	if err != nil {
-		return true, err
-	}
-	return true, s.deploy(ctx, t.release)
-}
-
-// verifyDirs changes nothing: a directory that is missing at boot is more likely a disk that did not mount.
-func verifyDirs(r *release.Release) error {
-	var problems finding.List
-	for _, dir := range r.Dirs {
-		need, findings := dir.Inspect()
-		if findings.Blocks() {
-			problems = append(problems, findings...)
-		} else if need.Any() {
-			findings[0].Severity, findings[0].Fix = finding.Error, "If its disk is mounted, run: sudo switchgate repair"
-			problems = append(problems, findings[0])
-		}
-	}
-	for _, source := range r.Sources {
-		problems = append(problems, finding.Of(source.Verify())...)
-	}
-	if len(problems) > 0 {
-		return finding.Refusal(problems)
-	}
-	return nil
+	return true, s.apply(ctx, starting)
 }
 
 // StopStack is the stack unit's stop. It needs no state, so that it works whatever has become of that.
@@ -165,5 +109,5 @@ func StopStack(ctx context.Context, name string) error {
 	if manager.AboutToRestart(ctx, "docker.service") && docker.New().LiveRestore(ctx) {
 		return nil
 	}
-	return release.Host{Store: state.Store{Root: state.Host, Stack: name}}.Stop(ctx)
+	return release.Host{Store: storeOf(name)}.Stop(ctx)
 }

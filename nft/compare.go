@@ -3,6 +3,7 @@ package nft
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -22,6 +23,7 @@ func (c *Conn) Verify(want Table) error {
 }
 
 // Difference describes the first way in which live is not t. It is empty when they are equal, counters aside.
+// This is the one definition of an active gate.
 func (t Table) Difference(live *Table) string {
 	if what := t.difference(live); what != "" {
 		return fmt.Sprintf("nft table inet %s %s", t.Name, what)
@@ -31,28 +33,31 @@ func (t Table) Difference(live *Table) string {
 
 func (t Table) difference(live *Table) string {
 	switch {
+	case t.Empty() && live == nil:
+		return ""
+	case t.Empty():
+		return "is left over"
 	case live == nil:
 		return "is missing"
 	case live.flags != 0 || live.held != t.held:
 		return "is dormant, or has other flags"
-	case len(live.chains) != len(t.chains):
-		return fmt.Sprintf("has %d chains instead of %d", len(live.chains), len(t.chains))
-	case len(live.sets) != len(t.sets):
-		return fmt.Sprintf("has %d sets instead of %d", len(live.sets), len(t.sets))
 	}
-	for _, want := range t.sets {
-		if !slices.ContainsFunc(live.sets, func(s set) bool { return s.name == want.name && s.equal(want) }) {
-			return "has other elements in set " + want.name
+	for _, name := range slices.Sorted(maps.Keys(t.chains)) {
+		got, exists := live.chains[name]
+		if !exists || got.hook != t.chains[name].hook {
+			return "has lost chain " + name + " or its hook"
+		}
+		if !slices.EqualFunc(t.chains[name].rules, got.rules, sameRule) {
+			return "has other rules in chain " + name
 		}
 	}
-	for _, want := range t.chains {
-		got, exists := live.chain(want.name)
-		if !exists || got.hook != want.hook {
-			return "has lost chain " + want.name + " or its hook"
+	for _, name := range slices.Sorted(maps.Keys(t.sets)) {
+		if !t.sets[name].equal(live.sets[name]) {
+			return "has other elements in set " + name
 		}
-		if !slices.EqualFunc(want.rules, got.rules, sameRule) {
-			return "has other rules in chain " + want.name
-		}
+	}
+	if len(live.chains) != len(t.chains) || len(live.sets) != len(t.sets) {
+		return "has a chain or a set that is not the gate's"
 	}
 	return ""
 }

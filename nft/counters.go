@@ -31,7 +31,9 @@ func RoutingInto(bridge string) string { return "routing into " + bridge }
 func Leaving(bridge string) string { return "leaving " + bridge }
 
 // ProxyRefused is the subject of an egress proxy's packets to private addresses and to the host.
-func ProxyRefused(service string) string { return "private destinations of " + service }
+func ProxyRefused(proxy policy.GatedProxy) string {
+	return "private destinations of " + proxy.Address.String()
+}
 
 // Counters returns the counters of a table that was read from the kernel, by subject.
 func (t Table) Counters() map[string]Counter {

@@ -1,204 +1,239 @@
 package nft
 
 import (
-	"encoding/binary"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/google/nftables"
-	"github.com/google/nftables/binaryutil"
+	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
-	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
 const (
-	ownerFlag = 0x2
-	// The library truncates an element list past 64 KiB without a word.
-	elementsPerMessage = 1000
+	ownerFlag    = 0x2
+	acceptPolicy = 1
+	// elementsPerMessage keeps a list within one attribute, even if each element names a chain.
+	elementsPerMessage = 250
 )
 
 // Load makes the kernel's tables equal the given ones, in one transaction, and reads them back.
+// It writes only the chains and sets that differ, so the others keep their counters.
 // It returns what was different, which is nothing if no table had to be written.
 func (c *Conn) Load(tables ...Table) (drift []string, err error) {
-	var stale []replacement
+	var written []Table
+	var edits, rebuilds [][]byte
 	for _, want := range tables {
 		live, err := c.Read(want.Name)
 		if err != nil {
 			return nil, err
 		}
-		difference := want.Difference(live)
-		if difference == "" {
-			continue
+		if difference := want.Difference(live); difference != "" {
+			drift, written = append(drift, difference), append(written, want)
+			edits = append(edits, want.edits(live)...)
+			rebuilds = append(rebuilds, want.deletion(live)...)
 		}
-		drift = append(drift, difference)
-		if want.held && (live == nil || !live.held) {
-			if err := c.hold(want.Name, live != nil); err != nil {
-				return drift, fmt.Errorf("create nft table %s: %w", want.Name, err)
-			}
-			live = &Table{Name: want.Name, held: true}
-		}
-		stale = append(stale, replacement{want, live})
 	}
-	if len(stale) == 0 {
+	if len(written) == 0 {
 		return nil, nil
 	}
 	// In place, base chains stay hooked throughout. Only a table that someone has rebuilt needs more.
-	if err := c.commit(stale, true); err != nil {
-		if err := c.commit(stale, false); err != nil {
-			return drift, fmt.Errorf("load nft table %s: %w", stale[0].want.Name, err)
+	if c.commit(edits) != nil {
+		for _, want := range written {
+			rebuilds = append(rebuilds, want.edits(nil)...)
+		}
+		if err := c.commit(rebuilds); err != nil {
+			return drift, fmt.Errorf("load nft table %s: %w", written[0].Name, err)
 		}
 	}
-	for _, replaced := range stale {
-		if err := c.Verify(replaced.want); err != nil {
-			return drift, err
+	for _, want := range written {
+		if err := c.Verify(want); err != nil {
+			return drift, fmt.Errorf("after loading, %w", err)
 		}
 	}
 	return drift, nil
 }
 
-// Remove deletes those of a stack's tables that exist.
-func (c *Conn) Remove(stack string) error {
-	names, err := c.Tables()
-	if err != nil {
-		return err
-	}
+// RemovePerStackTables deletes the tables of the first release. One that its guard still holds ends with that guard.
+func (c *Conn) RemovePerStackTables() error {
+	names, err := c.PerStackTables()
 	for _, name := range names {
-		if owner, _ := StackOf(name); owner == stack {
-			c.library.DelTable(Table{Name: name}.handle())
+		if failure := c.commit(Table{Name: name}.deletion(&Table{})); !errors.Is(failure, unix.EPERM) {
+			err = errors.Join(err, failure)
 		}
 	}
-	if err := c.exchange(c.library.Flush); err != nil {
-		return fmt.Errorf("delete nft table %s: %w", TableName(stack), err)
+	return err
+}
+
+func (c *Conn) commit(messages [][]byte) error {
+	return c.exchange(transaction(messages), func([]byte) {})
+}
+
+func (t Table) deletion(live *Table) [][]byte {
+	if live == nil {
+		return nil
 	}
-	return nil
+	return [][]byte{t.message(unix.NFT_MSG_DELTABLE, 0)}
 }
 
-type replacement struct {
-	want Table
-	live *Table
+func (t Table) message(kind, flags uint16, attributes ...[]byte) []byte {
+	return message(kind, flags, tableAttribute(t.Name), slices.Concat(attributes...))
 }
 
-func (c *Conn) commit(replacements []replacement, inPlace bool) error {
-	for _, r := range replacements {
-		table := r.want.handle()
-		if !r.want.held {
-			if !inPlace {
-				if r.live != nil {
-					c.library.DelTable(table)
-				}
-				r.live = nil
+// edits returns the messages that turn live, which may be nil, into t.
+func (t Table) edits(live *Table) [][]byte {
+	if t.Empty() {
+		return t.deletion(live)
+	}
+	var messages [][]byte
+	if live == nil || live.held != t.held || live.flags != 0 {
+		var flags uint32
+		if t.held {
+			flags = ownerFlag
+		}
+		messages = append(t.deletion(live), t.message(unix.NFT_MSG_NEWTABLE, unix.NLM_F_CREATE, numberAttribute(unix.NFTA_TABLE_FLAGS, flags)))
+		live = &Table{}
+	}
+	kept := t.sharedWith(*live)
+	return slices.Concat(messages, live.removals(kept), t.additions(kept))
+}
+
+// kept names the parts of a live table that are already right.
+type kept struct {
+	sets, chains map[string]bool
+	rules        map[string]bool // by chain
+}
+
+func (t Table) sharedWith(live Table) kept {
+	shared := kept{map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	for name, got := range live.sets {
+		want, wanted := t.sets[name]
+		shared.sets[name] = wanted && want.equal(got)
+	}
+	for name, got := range live.chains {
+		want, wanted := t.chains[name]
+		shared.chains[name] = wanted && want.hook == got.hook
+		// The kernel deletes no set that a rule still uses.
+		shared.rules[name] = shared.chains[name] && slices.EqualFunc(want.rules, got.rules, sameRule) && want.usesOnly(shared.sets)
+	}
+	return shared
+}
+
+func (c chain) usesOnly(sets map[string]bool) bool {
+	for _, r := range c.rules {
+		for _, e := range r.exprs {
+			if lookup, ok := e.(*expr.Lookup); ok && !sets[lookup.SetName] {
+				return false
 			}
-			c.library.AddTable(table)
-		}
-		kept := c.queueClearing(r)
-		if err := c.queueContents(r.want, kept); err != nil {
-			return err
 		}
 	}
-	return c.exchange(c.library.Flush)
+	return true
 }
 
-// queueClearing empties the live table, and returns the chains and sets that stay because they are already right.
-func (c *Conn) queueClearing(r replacement) (kept Table) {
-	if r.live == nil {
-		return kept
-	}
-	table := r.want.handle()
-	c.library.FlushTable(table)
-	for _, live := range r.live.sets {
-		if slices.ContainsFunc(r.want.sets, func(want set) bool { return want.name == live.name && want.equal(live) }) {
-			kept.sets = append(kept.sets, live)
-		} else {
-			c.library.DelSet(&nftables.Set{Table: table, Name: live.name})
+// removals deletes rules, then the sets that they used, and then the chains that either led to.
+func (t Table) removals(keep kept) [][]byte {
+	var rules, sets, chains [][]byte
+	for name := range t.chains {
+		if !keep.rules[name] {
+			rules = append(rules, t.message(unix.NFT_MSG_DELRULE, 0, textAttribute(unix.NFTA_RULE_CHAIN, name)))
+		}
+		if !keep.chains[name] {
+			chains = append(chains, t.message(unix.NFT_MSG_DELCHAIN, 0, textAttribute(unix.NFTA_CHAIN_NAME, name)))
 		}
 	}
-	for _, live := range r.live.chains {
-		if want, ok := r.want.chain(live.name); ok && want.hook == live.hook {
-			kept.chains = append(kept.chains, live)
-		} else {
-			c.library.DelChain(&nftables.Chain{Table: table, Name: live.name})
+	for name := range t.sets {
+		if !keep.sets[name] {
+			sets = append(sets, t.message(unix.NFT_MSG_DELSET, 0, textAttribute(unix.NFTA_SET_NAME, name)))
 		}
 	}
-	return kept
+	return slices.Concat(rules, sets, chains)
 }
 
-func (c *Conn) queueContents(t, kept Table) error {
-	table := t.handle()
-	for _, s := range t.sets {
-		if slices.ContainsFunc(kept.sets, func(k set) bool { return k.name == s.name }) {
-			continue
+// additions goes by name, since nft lists a table in the order that it was made.
+func (t Table) additions(keep kept) [][]byte {
+	var chains, sets, rules [][]byte
+	for _, name := range slices.Sorted(maps.Keys(t.chains)) {
+		if !keep.chains[name] {
+			chains = append(chains, t.chainMessage(name, t.chains[name].hook))
 		}
-		if err := c.queueSet(table, s); err != nil {
-			return err
-		}
-	}
-	for _, ch := range t.chains {
-		if _, exists := kept.chain(ch.name); exists {
-			continue
-		}
-		created := &nftables.Chain{Table: table, Name: ch.name}
-		if ch.hook.attached {
-			created.Type, created.Hooknum, created.Priority = nftables.ChainTypeFilter, &ch.hook.number, &ch.hook.priority
-		}
-		c.library.AddChain(created)
-	}
-	for _, ch := range t.chains {
-		for _, r := range ch.rules {
-			c.library.AddRule(r.encode(table, ch.name))
+		if !keep.rules[name] {
+			for _, r := range t.chains[name].rules {
+				rules = append(rules, t.ruleMessage(name, r))
+			}
 		}
 	}
-	return nil
+	for i, name := range slices.Sorted(maps.Keys(t.sets)) {
+		if !keep.sets[name] {
+			sets = append(sets, t.setMessages(name, uint32(i+1))...)
+		}
+	}
+	return slices.Concat(chains, sets, rules)
 }
 
-func (r rule) encode(table *nftables.Table, chain string) *nftables.Rule {
-	encoded := &nftables.Rule{Table: table, Chain: &nftables.Chain{Name: chain}, Exprs: r.exprs}
+func (t Table) chainMessage(name string, h hook) []byte {
+	fields := [][]byte{textAttribute(unix.NFTA_CHAIN_NAME, name)}
+	if h.attached {
+		fields = append(fields, textAttribute(unix.NFTA_CHAIN_TYPE, "filter"),
+			nested(unix.NFTA_CHAIN_HOOK, numberAttribute(unix.NFTA_HOOK_HOOKNUM, h.number), numberAttribute(unix.NFTA_HOOK_PRIORITY, uint32(h.priority))))
+	}
+	return t.message(unix.NFT_MSG_NEWCHAIN, unix.NLM_F_CREATE, fields...)
+}
+
+func (t Table) ruleMessage(chain string, r rule) []byte {
+	var expressions [][]byte
+	for _, e := range r.exprs {
+		encoded, _ := expr.Marshal(unix.NFPROTO_INET, e) // This fails only past 64 KiB.
+		expressions = append(expressions, nested(unix.NFTA_LIST_ELEM, encoded))
+	}
+	fields := [][]byte{textAttribute(unix.NFTA_RULE_CHAIN, chain), nested(unix.NFTA_RULE_EXPRESSIONS, expressions...)}
 	if r.comment != "" {
-		encoded.UserData = userdata.AppendString(nil, userdata.TypeComment, r.comment)
+		fields = append(fields, attribute(unix.NFTA_RULE_USERDATA, userdata.AppendString(nil, userdata.TypeComment, r.comment)))
 	}
-	return encoded
+	return t.message(unix.NFT_MSG_NEWRULE, unix.NLM_F_CREATE|unix.NLM_F_APPEND, fields...)
 }
 
-func (c *Conn) queueSet(table *nftables.Table, s set) error {
-	created := &nftables.Set{Table: table, Name: s.name, KeyType: s.key, KeyByteOrder: binaryutil.BigEndian, Interval: s.intervals}
-	if !s.intervals {
+func (t Table) setMessages(name string, id uint32) [][]byte {
+	s := t.sets[name]
+	// The nft command needs the key's byte order to print an element.
+	const hostOrder, networkOrder = 1, 2
+	order := uint32(networkOrder)
+	if s.key == nftables.TypeIFName {
+		order = hostOrder
+	}
+	fields := [][]byte{
+		textAttribute(unix.NFTA_SET_NAME, name), numberAttribute(unix.NFTA_SET_ID, id), numberAttribute(unix.NFTA_SET_FLAGS, s.flags),
+		numberAttribute(unix.NFTA_SET_KEY_TYPE, s.key.GetNFTMagic()), numberAttribute(unix.NFTA_SET_KEY_LEN, s.key.Bytes),
+		attribute(unix.NFTA_SET_USERDATA, userdata.AppendUint32(nil, userdata.NFTNL_UDATA_SET_KEYBYTEORDER, order)),
+	}
+	if s.flags&unix.NFT_SET_MAP != 0 {
+		fields = append(fields, numberAttribute(unix.NFTA_SET_DATA_TYPE, unix.NFT_DATA_VERDICT))
+	}
+	if s.flags&unix.NFT_SET_INTERVAL == 0 {
 		// With a size the kernel picks a table that never resizes, which is faster and reads back the same every time.
-		created.Size = uint32(2 * len(s.bounds))
+		fields = append(fields, nested(unix.NFTA_SET_DESC, numberAttribute(unix.NFTA_SET_DESC_SIZE, uint32(2*len(s.elements)))))
 	}
-	if err := c.library.AddSet(created, nil); err != nil {
-		return err
-	}
-	for bounds := range slices.Chunk(s.bounds, elementsPerMessage) {
-		elements := make([]nftables.SetElement, len(bounds))
-		for i, b := range bounds {
-			elements[i] = nftables.SetElement{Key: []byte(b.key), IntervalEnd: b.end}
+	messages := [][]byte{t.message(unix.NFT_MSG_NEWSET, unix.NLM_F_CREATE, fields...)}
+	for part := range slices.Chunk(s.elements, elementsPerMessage) {
+		var list [][]byte
+		for _, e := range part {
+			list = append(list, e.encode())
 		}
-		if err := c.library.SetAddElements(created, elements); err != nil {
-			return err
-		}
+		messages = append(messages, t.message(unix.NFT_MSG_NEWSETELEM, unix.NLM_F_CREATE,
+			textAttribute(unix.NFTA_SET_ELEM_LIST_SET, name), nested(unix.NFTA_SET_ELEM_LIST_ELEMENTS, list...)))
 	}
-	return nil
+	return messages
 }
 
-// hold creates an empty table that this socket owns. The library cannot set table flags.
-func (c *Conn) hold(name string, replace bool) error {
-	marker := func(kind netlink.HeaderType) netlink.Message {
-		return netlink.Message{
-			Header: netlink.Header{Type: kind, Flags: netlink.Request},
-			Data:   []byte{unix.AF_UNSPEC, unix.NFNETLINK_V0, 0, unix.NFNL_SUBSYS_NFTABLES},
-		}
+func (e element) encode() []byte {
+	fields := [][]byte{nested(unix.NFTA_SET_ELEM_KEY, attribute(unix.NFTA_DATA_VALUE, []byte(e.key)))}
+	if e.end {
+		fields = append(fields, numberAttribute(unix.NFTA_SET_ELEM_FLAGS, unix.NFT_SET_ELEM_INTERVAL_END))
 	}
-	batch := []netlink.Message{marker(unix.NFNL_MSG_BATCH_BEGIN)}
-	if replace {
-		batch = append(batch, message(unix.NFT_MSG_DELTABLE, 0, tableAttribute(name)))
+	if e.chain != "" {
+		fields = append(fields, nested(unix.NFTA_SET_ELEM_DATA, nested(unix.NFTA_DATA_VERDICT,
+			numberAttribute(unix.NFTA_VERDICT_CODE, uint32(e.verdict)), textAttribute(unix.NFTA_VERDICT_CHAIN, e.chain))))
 	}
-	flags := netlink.Attribute{Type: unix.NFTA_TABLE_FLAGS, Data: binary.BigEndian.AppendUint32(nil, ownerFlag)}
-	batch = append(batch, message(unix.NFT_MSG_NEWTABLE, netlink.Create|netlink.Acknowledge, tableAttribute(name), flags), marker(unix.NFNL_MSG_BATCH_END))
-	return c.exchange(func() error {
-		if _, err := c.socket.SendMessages(batch); err != nil {
-			return err
-		}
-		_, err := c.socket.Receive()
-		return err
-	})
+	return nested(unix.NFTA_LIST_ELEM, fields...)
 }

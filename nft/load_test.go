@@ -2,7 +2,9 @@ package nft
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"testing"
 
@@ -25,7 +27,8 @@ func TestSecondLoadWritesNothing(t *testing.T) {
 
 func TestEveryEditIsSeenAndUndone(t *testing.T) {
 	want := Render(fullGate())
-	table, peers := want.handle(), &nftables.Set{Table: want.handle(), Name: "peers0"}
+	table, published := want.handle(), &nftables.Chain{Name: "to/tcp/8081/shop"}
+	peers := &nftables.Set{Table: table, Name: peerSet("100.64.0.20/32")}
 	prerouting := &nftables.Chain{Table: table, Name: "prerouting"}
 	accept := &expr.Verdict{Kind: expr.VerdictAccept}
 	interval := func(first, after string) []nftables.SetElement {
@@ -36,14 +39,14 @@ func TestEveryEditIsSeenAndUndone(t *testing.T) {
 			c.InsertRule(&nftables.Rule{Table: table, Chain: prerouting, Exprs: []expr.Any{accept}})
 		},
 		"expression that we never use": func(t *testing.T, c *nftables.Conn) {
-			rules, err := c.GetRules(table, &nftables.Chain{Name: "published"})
+			rules, err := c.GetRules(table, published)
 			must(t, err)
 			last := rules[len(rules)-1]
 			last.Exprs = slices.Insert(last.Exprs, 0, expr.Any(&expr.Numgen{Register: 1, Modulus: 2}))
 			c.ReplaceRule(last)
 		},
 		"inverted lookup": func(t *testing.T, c *nftables.Conn) {
-			rules, err := c.GetRules(table, &nftables.Chain{Name: "published"})
+			rules, err := c.GetRules(table, published)
 			must(t, err)
 			for _, e := range rules[0].Exprs {
 				if lookup, ok := e.(*expr.Lookup); ok {
@@ -57,7 +60,7 @@ func TestEveryEditIsSeenAndUndone(t *testing.T) {
 			must(t, c.SetAddElements(peers, interval("100.64.0.66", "100.64.0.67")[:1]))
 		},
 		"lost end marker": func(t *testing.T, c *nftables.Conn) {
-			ranges := &nftables.Set{Table: table, Name: "peers1"}
+			ranges := &nftables.Set{Table: table, Name: peerSet("10.0.0.0/8")}
 			c.FlushSet(ranges)
 			must(t, c.SetAddElements(ranges, interval("10.0.0.0", "11.0.0.0")[:1]))
 		},
@@ -74,10 +77,17 @@ func TestEveryEditIsSeenAndUndone(t *testing.T) {
 			c.AddChain(&nftables.Chain{
 				Table: table, Name: "prerouting", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityFilter,
 			})
-			original, _ := want.chain("prerouting")
-			for _, r := range original.rules {
-				c.AddRule(r.encode(table, "prerouting"))
+			for _, r := range want.chains["prerouting"].rules {
+				c.AddRule(&nftables.Rule{Table: table, Chain: prerouting, Exprs: r.exprs})
 			}
+		},
+		"port that leads to an accept": func(t *testing.T, c *nftables.Conn) {
+			ports := &nftables.Set{Table: table, Name: "to/tcp", IsMap: true}
+			c.FlushSet(ports)
+			must(t, c.SetAddElements(ports, []nftables.SetElement{
+				{Key: portBytes(8081), VerdictData: accept},
+				{Key: portBytes(11435), VerdictData: &expr.Verdict{Kind: expr.VerdictJump, Chain: "to/tcp/11435/shop"}},
+			}))
 		},
 		"deleted table": func(_ *testing.T, c *nftables.Conn) { c.DelTable(table) },
 	}
@@ -116,7 +126,7 @@ func TestHeldTableLastsAsLongAsItsSocket(t *testing.T) {
 	load(t, owner, want, want.Held())
 	must(t, owner.Close())
 	must(t, observer.Verify(want))
-	if read(t, observer, HeldName("shop")) != nil {
+	if read(t, observer, HeldName) != nil {
 		t.Fatal("the held table outlived its socket")
 	}
 }
@@ -126,11 +136,11 @@ func TestOrdinaryTableUnderTheHeldNameIsReplaced(t *testing.T) {
 	impostor := want
 	impostor.held = false
 	load(t, conn, impostor)
-	if read(t, conn, want.Name).Guards() {
+	if read(t, conn, want.Name).IsHeld() {
 		t.Fatal("a table without the owner flag passes for a held one")
 	}
 	load(t, conn, want)
-	if !read(t, conn, want.Name).Guards() {
+	if !read(t, conn, want.Name).IsHeld() {
 		t.Fatal("the table is still not held")
 	}
 }
@@ -140,7 +150,7 @@ func TestRejectedBatchLeavesBothTablesAndTheSocket(t *testing.T) {
 	load(t, conn, old, old.Held())
 	next := Render(policy.Gate{Stack: "shop", Ports: []policy.GatedPort{tcpPort(80, nil)}})
 	broken := next.Held()
-	broken.chains = append(broken.chains, chain{name: "broken", rules: []rule{pass(source.addressIn("missing", true))}})
+	broken.add("broken", pass(source.addressIn("missing", true)))
 
 	if _, err := conn.Load(next, broken); err == nil {
 		t.Fatal("the kernel took a rule that names no set")
@@ -149,36 +159,78 @@ func TestRejectedBatchLeavesBothTablesAndTheSocket(t *testing.T) {
 	load(t, conn, next, next.Held())
 }
 
-func TestRemoveTakesOnlyThatStack(t *testing.T) {
-	conn, shop, neighbour := dial(t), Render(fullGate()), Render(policy.Gate{Stack: "shop-2", Ports: []policy.GatedPort{tcpPort(80, nil)}})
-	edit(t, func(c *nftables.Conn) { c.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: "filter"}) })
-	load(t, conn, shop, shop.Held(), neighbour)
-	must(t, errors.Join(conn.Remove("shop"), conn.Remove("shop")))
+func TestHeldTablePassesOnWithItsSocket(t *testing.T) {
+	observer, first, want := dial(t), dial(t), Render(fullGate())
+	load(t, first, want.Held())
+	// The first owner dies with an answer unread, and somebody else has the socket open.
+	must(t, unix.Sendto(first.fd, want.Held().message(unix.NFT_MSG_GETRULE, unix.NLM_F_DUMP), 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}))
+	stored, err := unix.Dup(first.fd)
+	must(t, errors.Join(err, first.Close()))
+	edit(t, (*nftables.Conn).FlushRuleset)
+	must(t, observer.Verify(want.Held()))
 
-	names, err := conn.Tables()
-	if must(t, err); !slices.Equal(names, []string{neighbour.Name}) || read(t, conn, "filter") == nil {
-		t.Fatalf("our tables are now %q, or the foreign one is gone", names)
+	second := Adopt(os.NewFile(uintptr(stored), "stored"))
+	defer second.Close()
+	closed := Render(fullGate().Closed()).Held()
+	load(t, second, closed)
+	must(t, observer.Verify(closed))
+}
+
+func TestOnlyOurOwnTablesAreRemoved(t *testing.T) {
+	conn, want := dial(t), Render(fullGate())
+	edit(t, func(c *nftables.Conn) {
+		for _, name := range []string{"filter", "switchgate-shop"} {
+			c.AddTable(Table{Name: name}.handle())
+		}
+	})
+	load(t, conn, want, want.Held())
+	must(t, conn.RemovePerStackTables())
+	must(t, conn.Verify(want))
+	load(t, conn, Render(), Render().Held())
+
+	left, err := new(nftables.Conn).ListTables()
+	must(t, err)
+	if len(left) != 1 || left[0].Name != "filter" {
+		t.Fatalf("%d tables are left, want only the foreign one", len(left))
 	}
-	must(t, conn.Verify(neighbour))
+}
+
+func TestBaseChainsDoNotGrowWithTheStacks(t *testing.T) {
+	var gates []policy.Gate
+	for i := range 50 {
+		subnet := netip.PrefixFrom(netip.AddrFrom4([4]byte{172, 30, byte(i), 0}), 24)
+		gates = append(gates, policy.Gate{
+			Stack: fmt.Sprint("stack", i), Bridges: []policy.Bridge{{Name: fmt.Sprint("sg", i), Subnet: subnet}},
+			Ports: []policy.GatedPort{tcpPort(uint16(9000+i), sources("10.0.0.1/32"))},
+		})
+	}
+	one, fifty := Render(gates[0]), Render(gates...)
+	load(t, dial(t), fifty)
+	for name, c := range fifty.chains {
+		if c.hook.attached && len(c.rules) != len(one.chains[name].rules) {
+			t.Errorf("chain %s has %d rules, and with one stack %d", name, len(c.rules), len(one.chains[name].rules))
+		}
+	}
 }
 
 func TestTenThousandSourcesReadBack(t *testing.T) {
 	for _, start := range []string{"10.0.0.0", "fd00::"} {
 		t.Run(start, func(t *testing.T) {
 			var allow []policy.Source
-			missing := map[bound]bool{}
+			missing := map[element]bool{}
 			// Every other address, so that none merge.
 			for peer := netip.MustParseAddr(start); len(allow) < 10_000; peer = peer.Next().Next() {
 				allow = append(allow, policy.Source{Prefix: netip.PrefixFrom(peer, peer.BitLen())})
-				missing[bound{key: string(peer.AsSlice())}] = true
+				missing[element{key: string(peer.AsSlice())}] = true
 			}
 			want := Render(policy.Gate{Stack: "shop", Ports: []policy.GatedPort{tcpPort(443, allow)}})
 			load(t, dial(t), want, want.Held())
 
-			elements, err := new(nftables.Conn).GetSetElements(&nftables.Set{Table: want.Held().handle(), Name: "peers0"})
+			name := want.peersOf(policy.Gate{Ports: []policy.GatedPort{tcpPort(443, allow)}})[0][0].set
+			elements, err := new(nftables.Conn).GetSetElements(&nftables.Set{Table: want.Held().handle(), Name: name})
 			must(t, err)
-			for _, element := range elements {
-				got := bound{string(element.Key), element.IntervalEnd}
+			for _, listed := range elements {
+				got := element{key: string(listed.Key), end: listed.IntervalEnd}
 				if !missing[got] {
 					t.Fatalf("the kernel has the stray element %x", got.key)
 				}

@@ -61,6 +61,15 @@ func read(t *testing.T, conn *Conn, name string) *Table {
 	return table
 }
 
+// handle names the table for the library, through which the tests play another program.
+func (t Table) handle() *nftables.Table {
+	return &nftables.Table{Family: nftables.TableFamilyINet, Name: t.Name}
+}
+
+func peerSet(prefix string) string {
+	return "peers/" + addressSets([]netip.Prefix{netip.MustParsePrefix(prefix)})[0].fingerprint()
+}
+
 func sources(prefixes ...string) (list []policy.Source) {
 	for _, prefix := range prefixes {
 		list = append(list, policy.Source{Prefix: netip.MustParsePrefix(prefix)})

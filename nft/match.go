@@ -25,6 +25,8 @@ const (
 	destination
 )
 
+func (e end) other() end { return 1 - e }
+
 func equals(load expr.Any, value []byte) match {
 	return match{load, &expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: value}}
 }
@@ -59,6 +61,8 @@ func loopback(key expr.MetaKey) match { return equals(meta(key), native(1)) }
 // isReply does not match an untracked or invalid packet, so those are judged like new ones.
 func isReply() match { return equals(&expr.Ct{Key: expr.CtKeyDIRECTION, Register: 1}, []byte{1}) }
 
+func isRequest() match { return equals(&expr.Ct{Key: expr.CtKeyDIRECTION, Register: 1}, []byte{0}) }
+
 func wasDNATed() match {
 	const destinationNAT = 1 << 5
 	return match{
@@ -87,12 +91,16 @@ func (e end) is(address netip.Addr) match {
 	return all(family(address.Is4()), equals(e.loadAddress(address.Is4()), address.AsSlice()))
 }
 
-func (e end) within(prefix netip.Prefix) match {
-	is4 := prefix.Addr().Is4()
+// loadNetwork loads the address, cut to the length of prefix.
+func (e end) loadNetwork(prefix netip.Prefix) match {
+	is4, size := prefix.Addr().Is4(), prefix.Addr().BitLen()/8
 	return append(family(is4), e.loadAddress(is4), &expr.Bitwise{
-		SourceRegister: 1, DestRegister: 1, Len: uint32(prefix.Addr().BitLen() / 8),
-		Mask: netipx.PrefixIPNet(prefix).Mask, Xor: make([]byte, prefix.Addr().BitLen()/8),
-	}, &expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: prefix.Masked().Addr().AsSlice()})
+		SourceRegister: 1, DestRegister: 1, Len: uint32(size), Mask: netipx.PrefixIPNet(prefix).Mask, Xor: make([]byte, size),
+	})
+}
+
+func (e end) within(prefix netip.Prefix) match {
+	return append(e.loadNetwork(prefix), &expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: prefix.Masked().Addr().AsSlice()})
 }
 
 func (e end) addressIn(set string, is4 bool) match {
@@ -110,13 +118,15 @@ func (e end) isHost() match {
 
 func (e end) isAnotherMachine() match { return equals(e.addressType(), native(unix.RTN_UNICAST)) }
 
-func (e end) loadPort(protocol policy.Protocol) match {
-	number := byte(unix.IPPROTO_TCP)
+func carries(protocol policy.Protocol) match {
 	if protocol == policy.UDP {
-		number = unix.IPPROTO_UDP
+		return equals(meta(expr.MetaKeyL4PROTO), []byte{unix.IPPROTO_UDP})
 	}
-	return append(equals(meta(expr.MetaKeyL4PROTO), []byte{number}),
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2 * uint32(e), Len: 2})
+	return equals(meta(expr.MetaKeyL4PROTO), []byte{unix.IPPROTO_TCP})
+}
+
+func (e end) loadPort(protocol policy.Protocol) match {
+	return append(carries(protocol), &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2 * uint32(e), Len: 2})
 }
 
 func portBytes(port uint16) []byte { return binary.BigEndian.AppendUint16(nil, port) }
@@ -128,15 +138,12 @@ func (e end) port(protocol policy.Protocol, ports policy.PortRange) match {
 	return append(e.loadPort(protocol), &expr.Range{Op: expr.CmpOpEq, Register: 1, FromData: portBytes(ports.First), ToData: portBytes(ports.Last)})
 }
 
-func (e end) portIn(protocol policy.Protocol, set string) match {
-	return append(e.loadPort(protocol), &expr.Lookup{SourceRegister: 1, SetName: set})
-}
-
-func (e end) binding(binding policy.Binding) match {
+// listensOn matches a binding's address. The port is left to the map that leads to the rule.
+func (e end) listensOn(binding policy.Binding) match {
 	if binding.Address.IsValid() {
-		return all(e.is(binding.Address), e.port(binding.Protocol, binding.Host))
+		return e.is(binding.Address)
 	}
-	return all(e.port(binding.Protocol, binding.Host), e.isHost())
+	return e.isHost()
 }
 
 // clearTailscaleMark stops tailscaled from masquerading the flow, so that the container sees the real peer.

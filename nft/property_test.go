@@ -1,7 +1,6 @@
 package nft
 
 import (
-	"flag"
 	"net/netip"
 	"slices"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"switchgate/internal/gate/policy"
+	"switchgate/internal/gate/policy/policytest"
 )
 
 // Small spaces, so that prefixes and port ranges often overlap and touch. They cross a byte boundary, and reach both ends of the ports.
@@ -45,6 +45,7 @@ func drawPort(t *rapid.T) policy.GatedPort {
 	port := tcpPort(first, rapid.SliceOfN(rapid.Custom(drawSource), 0, 8).Draw(t, "allow"))
 	port.Host.Last += min(rapid.Uint16Range(0, 6).Draw(t, "more"), 65535-first)
 	port.Protocol = protocols.Draw(t, "protocol")
+	port.Endpoints = []policy.Endpoint{{Bridge: containerLink.name, Address: containerLink.far(true)}}
 	if rapid.Bool().Draw(t, "specific") {
 		port.Address = worldLinks.Draw(t, "address").near(rapid.Bool().Draw(t, "is4"))
 	}
@@ -99,13 +100,17 @@ func (l lab) bystanders(port policy.GatedPort, is4 bool) []flow {
 	if port.Address.IsValid() && port.Address.Is4() == is4 {
 		own = port.Address
 	}
-	return []flow{
+	flows := []flow{
 		{l.world, l.beyond, ethernetLink, port.Protocol, at(ethernetLink.far(is4), 0), at(beyond, number)},           // routed
 		{l.server, l.beyond, labLink{}, port.Protocol, at(own, 0), at(beyond, number)},                               // the host calls out
 		{l.server, l.beyond, labLink{}, port.Protocol, at(own, number), at(beyond, unrelated)},                       // the reply comes to the gated port
 		{l.container, l.beyond, labLink{}, port.Protocol, at(containerLink.far(is4), 0), at(beyond, number)},         // a container calls out
 		{l.container, l.beyond, labLink{}, port.Protocol, at(containerLink.far(is4), number), at(beyond, unrelated)}, // and gets its reply
 	}
+	// Over UDP, a flow from the port's own number may be the service's, which is held to the list.
+	return slices.DeleteFunc(flows, func(f flow) bool {
+		return f.protocol == policy.UDP && f.from.Port() == number && f.client == l.server && !is4
+	})
 }
 
 func labGate(ports ...policy.GatedPort) policy.Gate {
@@ -113,14 +118,10 @@ func labGate(ports ...policy.GatedPort) policy.Gate {
 	return policy.Gate{Stack: "lab", Bridges: []policy.Bridge{{Name: containerLink.name, Subnet: subnet}}, Ports: ports}
 }
 
-// The seed is fixed. For other policies, pass -rapid.seed=N or -rapid.checks=N.
 func TestPacketsAgreeWithThePolicy(t *testing.T) {
 	conn, l := dial(t), newLab(t)
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		must(t, flag.Set("rapid.seed", "1"))
-	}
 	verdicts := map[bool]int{}
-	rapid.Check(t, func(t *rapid.T) {
+	policytest.Check(t, func(t *rapid.T) {
 		gate := labGate(rapid.SliceOfN(rapid.Custom(drawPort), 1, 4).Draw(t, "ports")...)
 		var calls []flow
 		for _, port := range gate.Ports {

@@ -1,117 +1,95 @@
 package nft
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
-	"strings"
 
-	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
-	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
-// Tables lists the names of our tables in the kernel.
-func (c *Conn) Tables() (names []string, err error) {
-	err = c.exchange(func() error {
-		tables, err := c.library.ListTablesOfFamily(nftables.TableFamilyINet)
-		for _, table := range tables {
-			if _, ours := StackOf(table.Name); ours {
-				names = append(names, table.Name)
+// PerStackTables lists the tables of the first release that the kernel still has.
+func (c *Conn) PerStackTables() (names []string, err error) {
+	err = again(func() error {
+		names = nil
+		return c.exchange(message(unix.NFT_MSG_GETTABLE, unix.NLM_F_DUMP), func(fields []byte) {
+			if name := text(find(fields, unix.NFTA_TABLE_NAME)); isPerStack(name) {
+				names = append(names, name)
 			}
-		}
-		return err
+		})
 	})
 	return names, err
 }
 
 // Read returns a table as the kernel has it, or nil if there is none.
-func (c *Conn) Read(name string) (*Table, error) {
-	table := &Table{Name: name}
-	var err error
-	// A table that changes between our dumps can lose a set midway.
-	for range 3 {
-		*table = Table{Name: name}
-		if err = c.exchange(func() error { return c.readFlags(table) }); errors.Is(err, unix.ENOENT) {
-			return nil, nil
+func (c *Conn) Read(name string) (table *Table, err error) {
+	err = again(func() error {
+		table = new(newTable(name))
+		if err := c.readFlags(table); errors.Is(err, unix.ENOENT) {
+			table = nil
+			return nil
 		} else if err != nil {
+			return err
+		}
+		return errors.Join(c.readChains(table), c.readRules(table), c.readSets(table))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read nft table %s: %w", name, err)
+	}
+	return table, nil
+}
+
+// again repeats a read that another commit has spoiled. Docker and UFW make theirs in long bursts.
+func again(read func() error) (err error) {
+	for range 100 {
+		if err = read(); !errors.Is(err, errInterrupted) && !errors.Is(err, unix.ENOENT) {
 			break
 		}
-		if err = c.exchange(func() error { return errors.Join(c.readChains(table), c.readRules(table), c.readSets(table)) }); err == nil {
-			return table, nil
-		}
 	}
-	return nil, fmt.Errorf("read nft table %s: %w", name, err)
+	return err
 }
 
 func (c *Conn) readFlags(t *Table) error {
-	answers, err := c.socket.Execute(message(unix.NFT_MSG_GETTABLE, 0, tableAttribute(t.Name)))
-	for _, answer := range answers {
-		for kind, value := range attributes(answer.Data[4:]) {
-			if kind == unix.NFTA_TABLE_FLAGS {
-				flags := binary.BigEndian.Uint32(value)
-				t.held, t.flags = flags&ownerFlag != 0, flags&^ownerFlag
-			}
-		}
-	}
-	return err
+	return c.exchange(t.message(unix.NFT_MSG_GETTABLE, 0), func(fields []byte) {
+		flags := number(find(fields, unix.NFTA_TABLE_FLAGS))
+		t.held, t.flags = flags&ownerFlag != 0, flags&^ownerFlag
+	})
 }
 
 func (c *Conn) readChains(t *Table) error {
-	chains, err := c.library.ListChainsOfTableFamily(nftables.TableFamilyINet)
-	for _, live := range chains {
-		if live.Table.Name != t.Name {
-			continue
+	return c.exchange(t.message(unix.NFT_MSG_GETCHAIN, unix.NLM_F_DUMP), func(fields []byte) {
+		if text(find(fields, unix.NFTA_CHAIN_TABLE)) != t.Name {
+			return
 		}
-		read := chain{name: live.Name}
-		if live.Hooknum != nil && live.Priority != nil {
-			read.hook = attach(live.Hooknum, *live.Priority)
+		var read chain
+		if attached := find(fields, unix.NFTA_CHAIN_HOOK); attached != nil {
+			read.hook = attach(number(find(attached, unix.NFTA_HOOK_HOOKNUM)), int32(number(find(attached, unix.NFTA_HOOK_PRIORITY))))
 			// A chain of another type sees only some packets, which is as wrong as another policy.
-			read.hook.drops = live.Type != nftables.ChainTypeFilter || live.Policy == nil || *live.Policy != nftables.ChainPolicyAccept
+			read.hook.drops = text(find(fields, unix.NFTA_CHAIN_TYPE)) != "filter" || number(find(fields, unix.NFTA_CHAIN_POLICY)) != acceptPolicy
 		}
-		t.chains = append(t.chains, read)
-	}
-	return err
+		t.chains[text(find(fields, unix.NFTA_CHAIN_NAME))] = read
+	})
 }
 
-// readRules decodes rules itself, as the library skips expressions that it does not know and an edit could hide in one.
+// readRules keeps a place for each expression that it does not know, since an edit could hide in one.
 func (c *Conn) readRules(t *Table) error {
-	answers, err := c.socket.Execute(message(unix.NFT_MSG_GETRULE, netlink.Dump, tableAttribute(t.Name)))
-	for _, answer := range answers {
+	return c.exchange(t.message(unix.NFT_MSG_GETRULE, unix.NLM_F_DUMP), func(fields []byte) {
 		var read rule
-		var chainName string
-		for kind, value := range attributes(answer.Data[4:]) {
-			switch kind {
-			case unix.NFTA_RULE_CHAIN:
-				chainName = text(value)
-			case unix.NFTA_RULE_USERDATA:
-				read.comment, _ = userdata.GetString(value, userdata.TypeComment)
-			case unix.NFTA_RULE_EXPRESSIONS:
-				for _, element := range attributes(value) {
-					read.exprs = append(read.exprs, decodeExpression(element))
-				}
-			}
+		read.comment, _ = userdata.GetString(find(fields, unix.NFTA_RULE_USERDATA), userdata.TypeComment)
+		for _, encoded := range attributes(find(fields, unix.NFTA_RULE_EXPRESSIONS)) {
+			read.exprs = append(read.exprs, decodeExpression(encoded))
 		}
-		if i := slices.IndexFunc(t.chains, func(ch chain) bool { return ch.name == chainName }); i >= 0 {
-			t.chains[i].rules = append(t.chains[i].rules, read)
-		}
-	}
-	return err
+		t.add(text(find(fields, unix.NFTA_RULE_CHAIN)), read)
+	})
 }
 
 // decodeExpression returns nil for anything that the gate does not use.
-func decodeExpression(element []byte) expr.Any {
-	var decoded expr.Any
-	for kind, value := range attributes(element) {
-		if kind == unix.NFTA_EXPR_NAME {
-			decoded = emptyExpression(text(value))
-		} else if kind == unix.NFTA_EXPR_DATA && decoded != nil && expr.Unmarshal(unix.NFPROTO_INET, value, decoded) != nil {
-			return nil
-		}
+func decodeExpression(encoded []byte) expr.Any {
+	decoded := emptyExpression(text(find(encoded, unix.NFTA_EXPR_NAME)))
+	if decoded == nil || expr.Unmarshal(unix.NFPROTO_INET, find(encoded, unix.NFTA_EXPR_DATA), decoded) != nil {
+		return nil
 	}
 	return decoded
 }
@@ -143,58 +121,40 @@ func emptyExpression(name string) expr.Any {
 }
 
 func (c *Conn) readSets(t *Table) error {
-	answers, err := c.socket.Execute(message(unix.NFT_MSG_GETSET, netlink.Dump, tableAttribute(t.Name)))
-	if err != nil {
-		return err
+	err := c.exchange(t.message(unix.NFT_MSG_GETSET, unix.NLM_F_DUMP), func(fields []byte) {
+		read := set{flags: number(find(fields, unix.NFTA_SET_FLAGS))}
+		read.key.Bytes = number(find(fields, unix.NFTA_SET_KEY_LEN))
+		// An anonymous set lives and dies with its rule.
+		if read.flags&unix.NFT_SET_ANONYMOUS == 0 {
+			t.sets[text(find(fields, unix.NFTA_SET_NAME))] = read
+		}
+	})
+	for name, read := range t.sets {
+		if err != nil {
+			break
+		}
+		read.elements, err = c.readElements(t, name)
+		t.sets[name] = read
 	}
-	for _, answer := range answers {
-		var read set
-		var flags uint32
-		for kind, value := range attributes(answer.Data[4:]) {
-			switch kind {
-			case unix.NFTA_SET_NAME:
-				read.name = text(value)
-			case unix.NFTA_SET_KEY_LEN:
-				read.key.Bytes = binary.BigEndian.Uint32(value)
-			case unix.NFTA_SET_FLAGS:
-				flags = binary.BigEndian.Uint32(value)
-			}
-		}
-		if flags&unix.NFT_SET_ANONYMOUS != 0 {
-			continue // it lives and dies with its rule
-		}
-		if read.intervals = flags == unix.NFT_SET_INTERVAL; read.intervals || flags == 0 {
-			read.bounds, err = c.readBounds(&nftables.Set{Table: t.handle(), Name: read.name})
-			if err != nil && t.held && strings.Contains(err.Error(), unix.EPERM.Error()) { // the library keeps only the text
-				return errors.New("this kernel shows the sets of an owned table to its owner alone; install a kernel update from March 2023 or later (5.15.100)")
-			} else if err != nil {
-				return err
-			}
-		}
-		t.sets = append(t.sets, read)
+	if t.held && errors.Is(err, unix.EPERM) {
+		return errors.New("this kernel shows the sets of an owned table to its owner alone; install a kernel update from March 2023 or later (5.15.100)")
 	}
-	return nil
+	return err
 }
 
-func (c *Conn) readBounds(s *nftables.Set) ([]bound, error) {
-	elements, err := c.library.GetSetElements(s)
-	bounds := make([]bound, len(elements))
-	for i, element := range elements {
-		bounds[i] = bound{string(element.Key), element.IntervalEnd}
-	}
-	slices.SortFunc(bounds, bound.compare)
-	return bounds, err
-}
-
-func attributes(encoded []byte) iter.Seq2[uint16, []byte] {
-	return func(yield func(uint16, []byte) bool) {
-		decoder, err := netlink.NewAttributeDecoder(encoded)
-		for err == nil && decoder.Next() {
-			if !yield(decoder.Type(), decoder.Bytes()) {
-				return
-			}
+func (c *Conn) readElements(t *Table, set string) ([]element, error) {
+	var elements []element
+	err := c.exchange(t.message(unix.NFT_MSG_GETSETELEM, unix.NLM_F_DUMP, textAttribute(unix.NFTA_SET_ELEM_LIST_SET, set)), func(fields []byte) {
+		for _, encoded := range attributes(find(fields, unix.NFTA_SET_ELEM_LIST_ELEMENTS)) {
+			verdict := find(encoded, unix.NFTA_SET_ELEM_DATA, unix.NFTA_DATA_VERDICT)
+			elements = append(elements, element{
+				key:     string(find(encoded, unix.NFTA_SET_ELEM_KEY, unix.NFTA_DATA_VALUE)),
+				end:     number(find(encoded, unix.NFTA_SET_ELEM_FLAGS))&unix.NFT_SET_ELEM_INTERVAL_END != 0,
+				verdict: int32(number(find(verdict, unix.NFTA_VERDICT_CODE))),
+				chain:   text(find(verdict, unix.NFTA_VERDICT_CHAIN)),
+			})
 		}
-	}
+	})
+	slices.SortFunc(elements, element.compare)
+	return elements, err
 }
-
-func text(value []byte) string { return strings.TrimRight(string(value), "\x00") }

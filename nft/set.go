@@ -2,91 +2,90 @@ package nft
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"net/netip"
 	"slices"
 
 	"github.com/google/nftables"
 	"go4.org/netipx"
-
-	"switchgate/internal/gate/policy"
+	"golang.org/x/sys/unix"
 )
 
-// set holds single keys, or with intervals runs of them.
+// set holds single keys, or with NFT_SET_INTERVAL runs of them. With NFT_SET_MAP each leads to a chain.
 type set struct {
-	name      string
-	key       nftables.SetDatatype
-	intervals bool
-	bounds    []bound // ascending
+	key      nftables.SetDatatype
+	flags    uint32
+	elements []element // ascending
 }
 
-// bound is a key. In a set of intervals it starts one, or is the first key after one; with no end, that runs to the highest key.
-type bound struct {
-	key string
-	end bool
+// element is a key. In a set of intervals it starts one, or is the first key after one; with no end, that runs to the highest key.
+type element struct {
+	key     string
+	end     bool
+	verdict int32
+	chain   string
 }
 
-func (b bound) compare(other bound) int {
-	if b.key != other.key || b.end == other.end {
-		return cmp.Compare(b.key, other.key)
-	} else if b.end {
+func jumpFrom(key []byte, chain string) element {
+	return element{key: string(key), verdict: unix.NFT_JUMP, chain: chain}
+}
+
+func (e element) compare(other element) int {
+	if e.key != other.key || e.end == other.end {
+		return cmp.Compare(e.key, other.key)
+	} else if e.end {
 		return -1
 	}
 	return 1
 }
 
-// setPair keeps single keys apart from runs. They are then hashed, which costs a packet the same for any number of them.
-type setPair struct{ singles, runs set }
-
-// add takes runs in ascending order. after is empty for a run that ends at the highest key.
-func (p *setPair) add(first, last, after []byte) {
-	if slices.Equal(first, last) {
-		p.singles.bounds = append(p.singles.bounds, bound{key: string(first)})
-		return
-	}
-	if p.runs.bounds = append(p.runs.bounds, bound{key: string(first)}); len(after) > 0 {
-		p.runs.bounds = append(p.runs.bounds, bound{key: string(after), end: true})
-	}
+func (s set) equal(other set) bool {
+	return s.key.Bytes == other.key.Bytes && s.flags == other.flags && slices.Equal(s.elements, other.elements)
 }
 
-func (p *setPair) sets(key nftables.SetDatatype) []set {
-	p.singles.key, p.runs.key, p.runs.intervals = key, key, true
-	return slices.DeleteFunc([]set{p.singles, p.runs}, func(s set) bool { return len(s.bounds) == 0 })
+// fingerprint names a set by its content, so that ports share equal lists and a change to one list renames no other.
+func (s set) fingerprint() string {
+	hash := sha256.New()
+	fmt.Fprintln(hash, s.key.Bytes, s.flags)
+	for _, e := range s.elements {
+		hash.Write([]byte(e.key))
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:12])
 }
 
 // addressSets merges prefixes of one family, as the kernel refuses intervals that overlap.
+// Single addresses go in a set of their own. They are then hashed, which costs a packet the same for any number of them.
 func addressSets(prefixes []netip.Prefix) []set {
 	var builder netipx.IPSetBuilder
 	for _, prefix := range prefixes {
 		builder.AddPrefix(prefix)
 	}
-	merged, _ := builder.IPSet() // an invalid prefix is left out, and so admits nobody
-	var pair setPair
+	merged, _ := builder.IPSet() // An invalid prefix is left out, and so admits nobody.
+	key := addressKey(prefixes[0].Addr())
+	singles, runs := set{key: key}, set{key: key, flags: unix.NFT_SET_INTERVAL}
 	for _, run := range merged.Ranges() {
-		pair.add(run.From().AsSlice(), run.To().AsSlice(), run.To().Next().AsSlice())
+		first := element{key: string(run.From().AsSlice())}
+		if run.From() == run.To() {
+			singles.elements = append(singles.elements, first)
+		} else {
+			runs.addRun(first, run.To().Next().AsSlice())
+		}
 	}
-	if prefixes[0].Addr().Is4() {
-		return pair.sets(nftables.TypeIPAddr)
-	}
-	return pair.sets(nftables.TypeIP6Addr)
+	return slices.DeleteFunc([]set{singles, runs}, func(s set) bool { return len(s.elements) == 0 })
 }
 
-func portSets(ranges []policy.PortRange) []set {
-	slices.SortFunc(ranges, func(a, b policy.PortRange) int { return cmp.Compare(a.First, b.First) })
-	var pair setPair
-	for i := 0; i < len(ranges); {
-		first, last := ranges[i].First, ranges[i].Last
-		for i++; i < len(ranges) && int(ranges[i].First) <= int(last)+1; i++ {
-			last = max(last, ranges[i].Last)
-		}
-		var after []byte
-		if last < 65535 {
-			after = portBytes(last + 1)
-		}
-		pair.add(portBytes(first), portBytes(last), after)
+// addRun takes runs in ascending order. after is empty for a run that ends at the highest key.
+func (s *set) addRun(first element, after []byte) {
+	s.elements = append(s.elements, first)
+	if len(after) > 0 {
+		s.elements = append(s.elements, element{key: string(after), end: true})
 	}
-	return pair.sets(nftables.TypeInetService)
 }
 
-func (s set) equal(other set) bool {
-	return s.key.Bytes == other.key.Bytes && s.intervals == other.intervals && slices.Equal(s.bounds, other.bounds)
+func addressKey(like netip.Addr) nftables.SetDatatype {
+	if like.Is4() {
+		return nftables.TypeIPAddr
+	}
+	return nftables.TypeIP6Addr
 }

@@ -1,16 +1,18 @@
-// Package nft turns a gate into switchgate's own inet tables, loads them in one transaction, and reads them back.
+// Package nft turns the gates of all stacks into switchgate's own inet table, loads it in one transaction, and reads it back.
 package nft
 
 import (
 	"strings"
 
-	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 )
 
+// The names of the gate's two copies. They have the same content, and a packet must pass both.
 const (
-	tablePrefix = "switchgate-"
-	heldSuffix  = ".held" // no stack name has a dot
+	// TableName is the ordinary table, which any process can load and which outlasts it.
+	TableName = "switchgate"
+	// HeldName is the table that only the guard's socket can change, so that a flush leaves it.
+	HeldName = TableName + ".held"
 )
 
 // Table is the whole content of one inet table.
@@ -19,21 +21,20 @@ type Table struct {
 	// held tables carry the kernel's owner flag: only their socket can change them, and they end with it.
 	held   bool
 	flags  uint32
-	sets   []set
-	chains []chain
+	sets   map[string]set
+	chains map[string]chain
 }
 
 type chain struct {
-	name  string
-	hook  hook // zero for a chain that is only jumped to
+	hook  hook // It is zero for a chain that is only jumped to.
 	rules []rule
 }
 
 type hook struct {
 	attached bool
-	number   nftables.ChainHook
-	priority nftables.ChainPriority
-	drops    bool // its policy, which for ours is always accept
+	number   uint32
+	priority int32
+	drops    bool // This is its policy, which for ours is always to accept.
 }
 
 type rule struct {
@@ -41,41 +42,31 @@ type rule struct {
 	exprs   []expr.Any
 }
 
-// TableName is the name of a stack's ordinary table.
-func TableName(stack string) string { return tablePrefix + stack }
-
-// HeldName is the name of the stack's table that only the guard can change.
-func HeldName(stack string) string { return TableName(stack) + heldSuffix }
-
-// Guards reports whether t, which may be nil, is a held table with rules in it.
-func (t *Table) Guards() bool { return t != nil && t.held && len(t.chains) > 0 }
-
-// StackOf returns the stack that a table belongs to, if it is one of ours.
-func StackOf(table string) (stack string, ours bool) {
-	return strings.CutPrefix(strings.TrimSuffix(table, heldSuffix), tablePrefix)
+func newTable(name string) Table {
+	return Table{Name: name, sets: map[string]set{}, chains: map[string]chain{}}
 }
+
+// Empty reports whether the table guards nothing. The kernel should then not have it at all.
+func (t Table) Empty() bool { return len(t.chains) == 0 }
+
+// IsHeld reports whether t, which may be nil, is owned by a socket.
+func (t *Table) IsHeld() bool { return t != nil && t.held }
 
 // Held returns the copy of t that survives `nft flush ruleset`. It runs just before t, so its counters see every packet.
 func (t Table) Held() Table {
-	held := Table{Name: t.Name + heldSuffix, held: true, sets: t.sets}
-	for _, c := range t.chains {
+	held := newTable(HeldName)
+	held.held, held.sets = true, t.sets
+	for name, c := range t.chains {
 		if c.hook.attached {
 			c.hook.priority--
 		}
-		held.chains = append(held.chains, c)
+		held.chains[name] = c
 	}
 	return held
 }
 
-func (t Table) handle() *nftables.Table {
-	return &nftables.Table{Family: nftables.TableFamilyINet, Name: t.Name}
-}
+// IsOurs reports whether a table of that name is one that switchgate loads, or loaded in an earlier release.
+func IsOurs(table string) bool { return table == TableName || table == HeldName || isPerStack(table) }
 
-func (t Table) chain(name string) (chain, bool) {
-	for _, c := range t.chains {
-		if c.name == name {
-			return c, true
-		}
-	}
-	return chain{}, false
-}
+// isPerStack recognises the tables of the first release, which gave each stack its own.
+func isPerStack(table string) bool { return strings.HasPrefix(table, TableName+"-") }

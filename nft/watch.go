@@ -2,10 +2,8 @@ package nft
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -13,9 +11,9 @@ import (
 
 // Commit is one nftables transaction that somebody made.
 type Commit struct {
-	Stacks   []string // whose tables it touched
-	Iptables bool     // it touched the IPv4 filter table
-	Overrun  bool     // reports were lost, so anything may have changed
+	Gate     bool // It touched one of our tables.
+	Iptables bool // It touched a filter table of iptables or ip6tables.
+	Overrun  bool // Reports were lost, so anything may have changed.
 	Process  string
 	PID      uint32
 }
@@ -37,7 +35,7 @@ func (c *Conn) Watch(ctx context.Context) (<-chan Commit, error) {
 	}
 	_ = socket.SetReadBuffer(4 << 20) // with less, an overrun costs only the author's name
 	context.AfterFunc(ctx, func() { socket.Close() })
-	commits, self := make(chan Commit, 64), c.socket.PID()
+	commits, self := make(chan Commit, 64), c.portID()
 	go func() {
 		defer close(commits)
 		var commit Commit
@@ -64,21 +62,19 @@ func (c *Conn) Watch(ctx context.Context) (<-chan Commit, error) {
 
 // note adds a report to the commit, and says whether it was the last.
 func (c *Commit) note(report netlink.Message) (complete bool) {
-	if len(report.Data) < 4 {
+	if len(report.Data) < familyHeaderSize {
 		return false
 	}
 	complete = report.Header.Type&0xff == unix.NFT_MSG_NEWGEN
-	for kind, value := range attributes(report.Data[4:]) {
+	for kind, value := range attributes(report.Data[familyHeaderSize:]) {
 		switch {
 		case complete && kind == unix.NFTA_GEN_PROC_NAME:
 			c.Process = text(value)
 		case complete && kind == unix.NFTA_GEN_PROC_PID:
-			c.PID = binary.BigEndian.Uint32(value)
+			c.PID = number(value)
 		case !complete && kind == unix.NFTA_TABLE_NAME:
-			c.Iptables = c.Iptables || report.Data[0] == unix.NFPROTO_IPV4 && text(value) == "filter"
-			if stack, ours := StackOf(text(value)); ours && !slices.Contains(c.Stacks, stack) {
-				c.Stacks = append(c.Stacks, stack)
-			}
+			c.Iptables = c.Iptables || report.Data[0] != unix.NFPROTO_INET && text(value) == "filter"
+			c.Gate = c.Gate || IsOurs(text(value))
 			return false
 		}
 	}

@@ -2,7 +2,6 @@ package nft
 
 import (
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,11 +27,11 @@ func TestWatchReportsOthersCommits(t *testing.T) {
 
 	load(t, conn, want)
 	edit(t, func(c *nftables.Conn) { c.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "filter"}) })
-	if commit := next(); !commit.Iptables || commit.Stacks != nil {
+	if commit := next(); !commit.Iptables || commit.Gate {
 		t.Errorf("got %+v, want the change to the filter table, and nothing about our own load", commit)
 	}
 	edit(t, func(c *nftables.Conn) { c.FlushTable(want.handle()) })
-	if commit := next(); commit.Iptables || !slices.Equal(commit.Stacks, []string{"shop"}) || commit.Process != strings.TrimSpace(string(name)) || commit.PID == 0 {
-		t.Errorf("got %+v, want a change to shop by %s", commit, name)
+	if commit := next(); commit.Iptables || !commit.Gate || commit.Process != strings.TrimSpace(string(name)) || commit.PID == 0 {
+		t.Errorf("got %+v, want a change to the gate by %s", commit, name)
 	}
 }

@@ -70,7 +70,7 @@ func (a *auditor) projectProblem(m hostMount) string {
 		return "has a colon or a control character in its path"
 	case !inStack && (inSystemTree(m.resolved) || within(m.resolved, "/var") || within(m.resolved, "/run") || slices.Contains(sharedRoots, m.resolved)):
 		return "is part of the host's system"
-	case !inStack && home != "" && home != a.user.Home:
+	case !inStack && home != "" && home != a.User.Home:
 		return "lies in another user's home"
 	case slices.ContainsFunc(strings.Split(own, "/"), func(name string) bool { return slices.Contains(privateNames, name) }):
 		return "lies in a directory for credentials"

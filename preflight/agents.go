@@ -8,6 +8,7 @@ import (
 
 	"switchgate/internal/output/finding"
 	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/compile"
 	"switchgate/internal/pipeline/load/compose"
 	"switchgate/internal/release/bindmount"
 	"switchgate/internal/secret"
@@ -39,7 +40,7 @@ func (a *auditor) checkAgent(service types.ServiceConfig) {
 		credentials = true
 		a.Add(rule.AgentSecret, a.Model.Place(name, "command"), "the command of agent "+name+" holds a secret, which `docker inspect` shows", agentSecretFix)
 	}
-	if credentials && a.hasWayOut(service) {
+	if credentials && a.HasWayOut(service) {
 		a.Add(rule.AgentOpenInternet, a.Model.Place(name, "networks"), "agent "+name+" has both credentials and an open way to the internet",
 			"Attach it only to an internal network, and let the egress proxy reach the domains that it needs.")
 	}
@@ -47,8 +48,8 @@ func (a *auditor) checkAgent(service types.ServiceConfig) {
 }
 
 // exposesSecret also knows the env files' secrets under any other name.
-func (d *Deployment) exposesSecret(key, value string) bool {
-	return hasPassword(value) || secret.Is(key, value) || d.secrets().find(value) >= 0
+func (a *auditor) exposesSecret(key, value string) bool {
+	return hasPassword(value) || secret.Is(key, value) || a.HoldsSecret(value)
 }
 
 func (a *auditor) checkAgentPrivileges(service types.ServiceConfig) {
@@ -70,14 +71,14 @@ func (a *auditor) checkAgentPrivileges(service types.ServiceConfig) {
 }
 
 // AuditImageEnv reports the secrets in the ENV of an agent's image, given as KEY=value. Other services have none.
-func (d *Deployment) AuditImageEnv(service string, env []string) finding.List {
-	c := check{Deployment: d}
+func AuditImageEnv(d *compile.Deployment, service string, env []string) finding.List {
+	c := auditor{Deployment: d}
 	for _, entry := range env {
-		if key, value, _ := strings.Cut(entry, "="); d.role(service) == compose.RoleAgent && d.exposesSecret(key, value) {
+		if key, value, _ := strings.Cut(entry, "="); d.Role(service) == compose.RoleAgent && c.exposesSecret(key, value) {
 			c.Add(rule.AgentSecret, d.Model.Place(service, "image").WithKey(key),
 				"the image of agent "+service+" has a secret in ENV "+rule.Name(key)+", where `docker inspect` shows it",
 				"Build the image without it, and revoke it. "+agentSecretFix)
 		}
 	}
-	return d.settle(c.Findings)
+	return d.Settle(c.Findings)
 }

@@ -1,3 +1,4 @@
+// Package preflight judges whether a compiled stack is fit for production. It changes nothing.
 package preflight
 
 import (
@@ -6,12 +7,13 @@ import (
 
 	"switchgate/internal/output/finding"
 	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/compile"
 	"switchgate/internal/pipeline/load/compose"
 )
 
 // auditor is one run of Audit.
 type auditor struct {
-	check
+	compile.Check
 	variables map[string][]compose.Variable // by service
 	uses      map[string][]compose.PlacedUse
 	mounts    map[string][]hostMount
@@ -19,20 +21,20 @@ type auditor struct {
 	managed   map[string]bool // the directories that install-systemd creates or takes over
 }
 
-// Audit applies every rule that Load does not. Its errors block only install-systemd.
-func (d *Deployment) Audit(ctx context.Context) finding.List {
+// Audit applies every rule that compile.Load does not. Its errors block only install-systemd.
+func Audit(ctx context.Context, d *compile.Deployment) finding.List {
 	a := auditor{
-		Deployment: d, homes: findHomes(d.user), managed: map[string]bool{},
+		Deployment: d, homes: findHomes(d.User), managed: map[string]bool{},
 		variables: map[string][]compose.Variable{}, uses: map[string][]compose.PlacedUse{}, mounts: map[string][]hostMount{},
 	}
 	for name, service := range d.Model.Services() {
-		a.variables[name], a.uses[name], a.mounts[name] = d.Model.Environment(name), d.Model.Uses(name), d.hostMounts(service)
+		a.variables[name], a.uses[name], a.mounts[name] = d.Model.Environment(name), d.Model.Uses(name), a.hostMounts(service)
 	}
 	for name, service := range d.Model.Services() {
 		a.checkPrivileges(service)
 		a.checkHostMounts(service)
 		a.checkImage(service)
-		if d.role(name) == compose.RoleAgent {
+		if d.Role(name) == compose.RoleAgent {
 			a.checkAgent(service)
 		}
 	}
@@ -46,11 +48,11 @@ func (d *Deployment) Audit(ctx context.Context) finding.List {
 	a.checkOpenPilot(ctx)
 
 	// Settling shows which waivers are used.
-	a.Findings = d.settle(a.Findings)
-	waivers := check{Deployment: d}
-	waivers.checkWaivers()
-	findings := slices.Concat(a.Findings, d.settle(waivers.Findings))
-	Sort(findings)
+	a.Findings = d.Settle(a.Findings)
+	waivers := compile.Check{Deployment: d}
+	waivers.CheckWaivers()
+	findings := slices.Concat(a.Findings, d.Settle(waivers.Findings))
+	compile.Sort(findings)
 	return findings
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"switchgate/internal/output/finding"
 	"switchgate/internal/output/report"
+	"switchgate/preflight"
 )
 
 // canary is a secret that is also a valid name, path and host, so that it gets as far as any value can.
@@ -23,7 +24,7 @@ func (s *stack) outputs() string {
 		if !findings.Blocks() {
 			report.Ports(&out, deployment.Policy.Ports)
 		}
-		findings = slices.Concat(findings, deployment.Audit(s.t.Context()))
+		findings = slices.Concat(findings, preflight.Audit(s.t.Context(), deployment))
 		fmt.Fprintf(&out, "%v %+v %#v", deployment.Published, deployment.Policy, deployment.Env)
 	}
 	for _, print := range []func(finding.List){

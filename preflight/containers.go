@@ -43,7 +43,7 @@ func (a *auditor) checkPrivileges(service types.ServiceConfig) {
 	name := service.Name
 	privileged := func(attribute, predicate string) {
 		a.Add(rule.Privileged, a.Model.Place(name, attribute), name+" "+predicate+", which is root on the host",
-			a.orAccept("Add only the capabilities and devices that it needs", name, rule.Privileged))
+			a.OrAccept("Add only the capabilities and devices that it needs", name, rule.Privileged))
 	}
 	isPrivileged := func(hook types.ServiceHook) bool { return hook.Privileged }
 	switch {
@@ -56,11 +56,11 @@ func (a *auditor) checkPrivileges(service types.ServiceConfig) {
 	case service.Provider != nil:
 		privileged("provider", "runs a provider program outside any container")
 	}
-	if a.role(name) == compose.RoleAgent {
+	if a.Role(name) == compose.RoleAgent {
 		return // checkAgent refuses all of these
 	}
 	for _, l := range loosenings(service) {
-		a.Add(rule.HostAccess, a.Model.Place(name, l.attribute), name+" "+l.predicate, a.orAccept("Remove it", name, rule.HostAccess))
+		a.Add(rule.HostAccess, a.Model.Place(name, l.attribute), name+" "+l.predicate, a.OrAccept("Remove it", name, rule.HostAccess))
 	}
 }
 

@@ -10,12 +10,13 @@ import (
 	"strconv"
 	"strings"
 
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/compile"
 	"switchgate/internal/pipeline/load/compose"
 	"switchgate/internal/pipeline/load/inputfile"
 	"switchgate/internal/release/bindmount"
 	"switchgate/internal/secret"
-	"switchgate/internal/system/git"
 )
 
 // checkCredentialFiles covers the files of Compose secrets, and those that keys such as TOKEN_FILE point at.
@@ -42,9 +43,9 @@ func (a *auditor) checkCredentialFiles() {
 	for _, key := range a.Env.Keys() {
 		if value := a.Env.Reveal(key); namesCredentialFile(key) && value != "" && !inContainer[value] {
 			if below, ok := strings.CutPrefix(value, "~/"); ok {
-				value = filepath.Join(a.user.Home, below)
+				value = filepath.Join(a.User.Home, below)
 			}
-			if path := absolute(a.Model.Project.WorkingDir, value); isFile(path) {
+			if path := compile.Absolute(a.Model.Project.WorkingDir, value); isFile(path) {
 				place := a.Env.Place(key)
 				place.Service = a.readerOf(path)
 				a.checkCredentialFile(path, place)
@@ -118,7 +119,7 @@ func (a *auditor) checkCredentialFile(path string, place rule.Place) {
 		a.Add(rule.CredentialFile, place, "a credential file "+predicate, fix)
 		return
 	}
-	subject, quoted := "the credential file "+git.Printable(path), bindmount.Quote(path)
+	subject, quoted := "the credential file "+printable.Text(path), printable.Path(path)
 	if !info.Mode().IsRegular() {
 		a.Add(rule.CredentialFile, place, subject+" is not a regular file", "Put the file itself there, not a link or directory.")
 		return
@@ -127,7 +128,7 @@ func (a *auditor) checkCredentialFile(path string, place rule.Place) {
 		a.Add(rule.CredentialFile, place, fmt.Sprintf("%s has mode %04o, so other users have access to it", subject, mode),
 			"Run `chmod 600 "+quoted+"`, and give it to the user that the service runs as.")
 	}
-	if uid, _ := inputfile.Owner(info); !a.user.Trusts(info) && !a.mayOwn(place.Service, info) {
+	if uid, _ := inputfile.Owner(info); !a.User.Trusts(info) && !a.mayOwn(place.Service, info) {
 		a.Add(rule.CredentialFile, place, fmt.Sprintf("%s belongs to user %d, who is not root, you or the service's `user`", subject, uid),
 			"Give "+quoted+" to the user that the service runs as, and name that user with `user:`.")
 	}

@@ -74,10 +74,10 @@ func (a *auditor) checkForgeMind(settings []setting) {
 		}
 	}
 	if !isSet(forgeMindRepositoryKey) {
-		a.refuseKey(rule.Destination, forgeMindRepositoryKey, "is empty or not set", "Set it to owner/repository.")
+		a.RefuseKey(rule.Destination, forgeMindRepositoryKey, "is empty or not set", "Set it to owner/repository.")
 	}
 	// An agent gets the key as a file instead.
-	if !isSet("ANTHROPIC_API_KEY") && !a.hasRole(compose.RoleAgent) && len(a.Model.Project.Secrets) == 0 {
-		a.refuseKey(rule.SecretRequired, "ANTHROPIC_API_KEY", "is empty or not set, and ForgeMind needs it", "Set it in the env file.")
+	if !isSet("ANTHROPIC_API_KEY") && !a.HasRole(compose.RoleAgent) && len(a.Model.Project.Secrets) == 0 {
+		a.RefuseKey(rule.SecretRequired, "ANTHROPIC_API_KEY", "is empty or not set, and ForgeMind needs it", "Set it in the env file.")
 	}
 }

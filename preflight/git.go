@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"switchgate/envfile"
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/rule"
 	"switchgate/internal/pipeline/load/inputfile"
-	"switchgate/internal/release/bindmount"
 	"switchgate/internal/system/git"
 )
 
@@ -58,8 +58,8 @@ func (a *auditor) checkGit(ctx context.Context) {
 	a.reportTracked(dir, tracked, private)
 	for _, name := range private {
 		if !slices.Contains(ignored, name) {
-			a.Add(rule.GitNotIgnored, rule.Place{File: filepath.Join(dir, name)}, "Git does not ignore "+git.Printable(name)+", so one `git add` would commit its secrets",
-				"Add "+git.Printable(name)+" to .gitignore.")
+			a.Add(rule.GitNotIgnored, rule.Place{File: filepath.Join(dir, name)}, "Git does not ignore "+printable.Text(name)+", so one `git add` would commit its secrets",
+				"Add "+printable.Text(name)+" to .gitignore.")
 		}
 	}
 }
@@ -99,8 +99,8 @@ func (a *auditor) reportTracked(dir string, tracked, private []string) {
 			continue
 		}
 		if count++; count <= maxTrackedFindings {
-			a.Add(rule.GitTracked, rule.Place{File: filepath.Join(dir, name)}, "Git tracks "+git.Printable(name)+", "+what,
-				"Run `git rm --cached -- "+bindmount.Quote(name)+"`, ignore it, and replace any secret that it held.")
+			a.Add(rule.GitTracked, rule.Place{File: filepath.Join(dir, name)}, "Git tracks "+printable.Text(name)+", "+what,
+				"Run `git rm --cached -- "+printable.Path(name)+"`, ignore it, and replace any secret that it held.")
 		}
 	}
 	if count > maxTrackedFindings {

@@ -7,6 +7,7 @@ import (
 
 	"switchgate/internal/agent/workspace"
 	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/compile"
 )
 
 // hostDirectory resolves one of the three keys as a bind source would be. It is empty if the key is.
@@ -14,7 +15,7 @@ func (a *auditor) hostDirectory(key string) string {
 	if a.Env.Reveal(key) == "" {
 		return ""
 	}
-	return resolve(absolute(a.Model.Project.WorkingDir, a.Env.Reveal(key)))
+	return resolve(compile.Absolute(a.Model.Project.WorkingDir, a.Env.Reveal(key)))
 }
 
 func (a *auditor) mountsWorkspace(service string) bool {

@@ -9,10 +9,11 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/compile"
 	"switchgate/internal/pipeline/load/inputfile"
 	"switchgate/internal/release/bindmount"
-	"switchgate/internal/system/git"
 )
 
 // hostMount is a host path that a container sees.
@@ -35,7 +36,7 @@ func (m hostMount) holds(path string) bool {
 // String shows the path only if it exists, since any value at all can end up as a bind source.
 func (m hostMount) String() string {
 	if exists(m.source) {
-		return git.Printable(m.source)
+		return printable.Text(m.source)
 	}
 	return "the path on this line"
 }
@@ -59,7 +60,7 @@ func resolve(path string) string {
 }
 
 // hostMounts lists binds, named volumes that are binds in disguise, and the files of secrets and configs.
-func (d *Deployment) hostMounts(service types.ServiceConfig) []hostMount {
+func (a *auditor) hostMounts(service types.ServiceConfig) []hostMount {
 	var mounts []hostMount
 	add := func(source string, m hostMount) {
 		if filepath.IsAbs(source) {
@@ -68,19 +69,19 @@ func (d *Deployment) hostMounts(service types.ServiceConfig) []hostMount {
 			mounts = append(mounts, m)
 		}
 	}
-	project := d.Model.Project
+	project := a.Model.Project
 	for _, volume := range service.Volumes {
 		source := volume.Source
 		if volume.Type != types.VolumeTypeBind {
 			source = project.Volumes[volume.Source].DriverOpts["device"]
 		}
-		add(source, hostMount{target: path.Clean(volume.Target), readOnly: volume.ReadOnly, place: d.Model.VolumePlace(service.Name, volume.Target)})
+		add(source, hostMount{target: path.Clean(volume.Target), readOnly: volume.ReadOnly, place: a.Model.VolumePlace(service.Name, volume.Target)})
 	}
 	for _, s := range service.Secrets {
-		add(project.Secrets[s.Source].File, hostMount{target: absolute("/run/secrets", s.Target), readOnly: true, single: true, place: d.Model.Place(service.Name, "secrets")})
+		add(project.Secrets[s.Source].File, hostMount{target: compile.Absolute("/run/secrets", s.Target), readOnly: true, single: true, place: a.Model.Place(service.Name, "secrets")})
 	}
 	for _, c := range service.Configs {
-		add(project.Configs[c.Source].File, hostMount{target: absolute("/", c.Target), readOnly: true, single: true, place: d.Model.Place(service.Name, "configs")})
+		add(project.Configs[c.Source].File, hostMount{target: compile.Absolute("/", c.Target), readOnly: true, single: true, place: a.Model.Place(service.Name, "configs")})
 	}
 	return mounts
 }
@@ -153,7 +154,7 @@ func (a *auditor) checkHostMounts(service types.ServiceConfig) {
 	name := service.Name
 	if service.UseAPISocket {
 		a.Add(rule.DockerSocket, a.Model.Place(name, "use_api_socket"), name+" is given the Docker socket, which is root on the host",
-			a.orAccept("Remove use_api_socket", name, rule.DockerSocket))
+			a.OrAccept("Remove use_api_socket", name, rule.DockerSocket))
 	}
 	for _, m := range a.mounts[name] {
 		switch {
@@ -163,16 +164,16 @@ func (a *auditor) checkHostMounts(service types.ServiceConfig) {
 				what = m.String() + ", and with it the Docker socket"
 			}
 			a.Add(rule.DockerSocket, m.place, name+" mounts "+what+", which is root on the host even when read-only",
-				a.orAccept("Remove the mount", name, rule.DockerSocket))
+				a.OrAccept("Remove the mount", name, rule.DockerSocket))
 		case m.is(a.homes.isOrHoldsOne):
 			a.Add(rule.HomeMount, m.place, name+" mounts "+m.String()+", which is or holds a whole home directory",
-				a.orAccept("Mount only the directory that it needs", name, rule.HomeMount))
+				a.OrAccept("Mount only the directory that it needs", name, rule.HomeMount))
 		case m.is(a.homes.isCredentialStore):
 			a.Add(rule.CredentialMount, m.place, name+" mounts "+m.String()+", which holds a user's or the host's credentials",
-				a.orAccept("Give the service a credential of its own", name, rule.CredentialMount))
+				a.OrAccept("Give the service a credential of its own", name, rule.CredentialMount))
 		case !m.readOnly && !slices.Contains(plainDevices, m.resolved) && (m.is(inSystemTree) || overlap(m.resolved, "/var/lib/docker")):
 			a.Add(rule.HostAccess, m.place, name+" can write to "+m.String()+", which is part of the host's system",
-				a.orAccept("Add `:ro`, or keep the data under /srv", name, rule.HostAccess))
+				a.OrAccept("Add `:ro`, or keep the data under /srv", name, rule.HostAccess))
 		}
 	}
 }
@@ -186,6 +187,9 @@ func (a *auditor) checkBindOwnership() {
 	for _, dir := range dirs {
 		a.managed[dir.Path] = true
 		_, findings := dir.Inspect()
+		if a.Installing && !findings.Blocks() {
+			continue // What the installer is about to mend needs no warning.
+		}
 		for _, f := range findings {
 			place := a.Model.Place(dir.Service, "volumes")
 			if i := slices.IndexFunc(a.mounts[dir.Service], func(m hostMount) bool { return m.source == dir.Path }); i >= 0 {

@@ -37,9 +37,9 @@ func (a *auditor) checkStrictMode() {
 			f.Severity = finding.Warning
 			a.Include(f)
 		} else {
-			a.requireExactly(rule.OpenCodeStrict, key, want, "and stated in the env file")
+			a.RequireExactly(rule.OpenCodeStrict, key, want, "and stated in the env file")
 		}
-		a.checkOverrides(rule.OpenCodeStrict, key)
+		a.CheckOverrides(rule.OpenCodeStrict, key)
 	}
 	refuseOverride := func(place rule.Place) {
 		a.Add(rule.OpenCodeStrict, place, place.Key+" overrides what strict mode manages", "Remove it.")
@@ -76,7 +76,7 @@ func (a *auditor) checkServerPassword() {
 	case !complete:
 		a.Add(rule.Unchecked, place, "this user cannot read the secret files of "+openCodeService+", so "+key+" is unchecked", "Run the check with sudo.")
 	default:
-		a.refuseKey(rule.SecretRequired, key, "is empty or not set, which leaves the OpenCode server open",
+		a.RefuseKey(rule.SecretRequired, key, "is empty or not set, which leaves the OpenCode server open",
 			"Put the output of `openssl rand -hex 32` in the env file, or in a file of that name in the entrypoint's --secrets directory.")
 	}
 }

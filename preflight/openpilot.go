@@ -33,15 +33,15 @@ func (a *auditor) checkOpenPilot(ctx context.Context) {
 	a.checkOrigin(a.checkWorkspace(ctx))
 }
 
-func (d *Deployment) hasService(name string) bool {
-	_, ok := d.Model.Project.Services[name]
+func (a *auditor) hasService(name string) bool {
+	_, ok := a.Model.Project.Services[name]
 	return ok
 }
 
 func (a *auditor) checkCommandPolicy() {
 	for _, key := range []string{command.ModeKey, command.AllowedKey, command.GitVerbsKey, command.DeniedKey} {
 		if _, set := a.Env.Lookup(key); set {
-			a.checkOverrides(rule.CommandPolicy, key)
+			a.CheckOverrides(rule.CommandPolicy, key)
 		}
 	}
 	// A Compose file may supply what the env file leaves out.
@@ -93,14 +93,14 @@ func (a *auditor) checkOrigin(config *git.Config) {
 	}
 	pushes := git.PushEnabled(a.Env.Reveal("OPEN_PILOT_GIT_PUSH_MODE"), a.Env.Reveal(autonomyKey))
 	if pushes && a.Env.Reveal("GITEA_TOKEN") == "" {
-		a.refuseKey(rule.SecretRequired, "GITEA_TOKEN", "is empty or not set, and pushing is on", "Set it, or set OPEN_PILOT_GIT_PUSH_MODE=disabled.")
+		a.RefuseKey(rule.SecretRequired, "GITEA_TOKEN", "is empty or not set, and pushing is on", "Set it, or set OPEN_PILOT_GIT_PUSH_MODE=disabled.")
 	}
 	if !pushes && a.Env.Reveal(baseKey) == "" {
 		return
 	}
 	forge, err := git.ParseForge(a.Env.Reveal(baseKey))
 	if err != nil {
-		a.refuseKey(rule.GitOrigin, baseKey, err.Error(), "Set it to the Gitea server's HTTPS address, as in https://git.example.com.")
+		a.RefuseKey(rule.GitOrigin, baseKey, err.Error(), "Set it to the Gitea server's HTTPS address, as in https://git.example.com.")
 	}
 	if err != nil || config == nil {
 		return
@@ -114,4 +114,15 @@ func (a *auditor) checkOrigin(config *git.Config) {
 			a.Add(rule.GitOrigin, a.Env.Place(workspaceKey), fmt.Sprintf("the workspace's origin %v", err), fix)
 		}
 	}
+}
+
+func (a *auditor) hasKeyWithPrefix(prefixes ...string) bool {
+	for _, key := range a.Env.Keys() {
+		for _, prefix := range prefixes {
+			if strings.HasPrefix(key, prefix) {
+				return true
+			}
+		}
+	}
+	return false
 }

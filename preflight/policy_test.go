@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"switchgate/internal/gate/policy"
-	"switchgate/preflight"
+	"switchgate/internal/pipeline/compile"
 )
 
 var (
@@ -143,7 +143,7 @@ func TestPublishedListsEachPortOfTheActiveProfiles(t *testing.T) {
 services:
   shown: {image: a:1, profiles: ["on"], ports: ["53-54:53-54/udp"]}
   hidden: {image: a:1, profiles: ["off"], ports: ["1:1"]}`)).load()
-	wantEqual(t, []preflight.Published{
+	wantEqual(t, []compile.Published{
 		{Service: "db", Address: addr("127.0.0.1"), Port: 5432, Protocol: policy.TCP},
 		{Service: "shown", Address: addr("0.0.0.0"), Port: 53, Protocol: policy.UDP},
 		{Service: "shown", Address: addr("0.0.0.0"), Port: 54, Protocol: policy.UDP},

@@ -7,6 +7,7 @@ import (
 
 	"switchgate/internal/output/finding"
 	"switchgate/internal/output/rule"
+	"switchgate/preflight"
 )
 
 // breach is one way to break a rule. The stack passes that rule, and all others, without the edit.
@@ -54,7 +55,7 @@ func TestBreachesAreFound(t *testing.T) {
 
 func TestEveryRuleHasABreach(t *testing.T) {
 	for _, r := range rule.All() {
-		if !slices.ContainsFunc(breaches(), func(b breach) bool { return b.rule == r.Name }) {
+		if r.Group.JudgesFiles() && !slices.ContainsFunc(breaches(), func(b breach) bool { return b.rule == r.Name }) {
 			t.Errorf("nothing breaks %s", r.Name)
 		}
 	}
@@ -139,11 +140,11 @@ func TestImageEnvOfAnAgent(t *testing.T) {
 	s := lay(t, "agents")
 	deployment, _ := s.load()
 	image := []string{"PATH=/bin", "GPG_KEY=" + strings.Repeat("A035C8C1", 5), "NPM_TOKEN=" + s.secret, "INNOCENT=" + s.secret}
-	findings := deployment.AuditImageEnv("agent", image)
+	findings := preflight.AuditImageEnv(deployment, "agent", image)
 	if len(findings) != 2 || findings[0].Key != "INNOCENT" || findings[1].Key != "NPM_TOKEN" || !findings.Blocks() {
 		t.Errorf("%+v", findings)
 	}
-	if findings := deployment.AuditImageEnv("proxy", image); len(findings) > 0 {
+	if findings := preflight.AuditImageEnv(deployment, "proxy", image); len(findings) > 0 {
 		t.Errorf("%+v", findings)
 	}
 }

@@ -81,12 +81,10 @@ func hasPassword(value string) bool {
 
 // secretIn returns the secret part of a setting, if it has one, and what to call that.
 func secretIn(key, value string) (part, subject string) {
-	if password, ok := secret.InURL(value); ok && !secret.IsLocation(password) {
-		return password, "the password in " + rule.Name(key)
-	} else if secret.Is(key, value) {
-		return value, rule.Name(key)
+	if part = secret.Part(key, value); part != value {
+		return part, "the password in " + rule.Name(key)
 	}
-	return "", ""
+	return part, rule.Name(key)
 }
 
 // judge reports a value that is unfit to be a secret, and says whether it did.

@@ -14,6 +14,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/pipeline/compile"
 	"switchgate/preflight"
 )
 
@@ -22,7 +23,7 @@ type stack struct {
 	t      testing.TB
 	dir    string
 	secret string // what @SECRET@ stands for
-	input  preflight.Input
+	input  compile.Input
 }
 
 // edit changes a stack.
@@ -132,8 +133,8 @@ func asRoot(s *stack) {
 
 func installing(s *stack) { s.input.Installing = true }
 
-func (s *stack) load() (*preflight.Deployment, finding.List) {
-	return preflight.Load(s.t.Context(), s.input)
+func (s *stack) load() (*compile.Deployment, finding.List) {
+	return compile.Load(s.t.Context(), s.input)
 }
 
 // check returns the findings of Load and of Audit, which must be complete and show no secret.
@@ -141,7 +142,7 @@ func (s *stack) check() (loaded, audited finding.List) {
 	s.t.Helper()
 	deployment, loaded := s.load()
 	if deployment != nil {
-		audited = deployment.Audit(s.t.Context())
+		audited = preflight.Audit(s.t.Context(), deployment)
 	}
 	for _, f := range slices.Concat(loaded, audited) {
 		if f.Message == "" || f.Fix == "" || strings.Contains(strings.ToUpper(fmt.Sprint(f)), s.secret[4:16]) {

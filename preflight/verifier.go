@@ -14,7 +14,7 @@ func (a *auditor) checkVerifier() {
 	if !ok {
 		return
 	}
-	if a.hasWayOut(service) {
+	if a.HasWayOut(service) {
 		a.Add(rule.Verifier, a.Model.Place(verifierService, "networks"), "the verifier runs untrusted code, and is on a network that is not internal",
 			"Attach it only to a network of this stack with `internal: true`.")
 	}

@@ -8,7 +8,9 @@ import (
 
 	"switchgate/envfile"
 	"switchgate/internal/agent/workspace"
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/load/keytype"
 	"switchgate/internal/release/bindmount"
 	"switchgate/internal/system/git"
 	"switchgate/internal/system/safefile"
@@ -27,14 +29,14 @@ func WorkspacePaths(env *envfile.File) workspace.Paths {
 }
 
 type identitySettings struct {
-	UID nonRootID `envconfig:"OPENCODE_RUNTIME_UID" default:"1000" desc:"a number from 1 to 2147483647"`
-	GID nonRootID `envconfig:"OPENCODE_RUNTIME_GID" default:"1000" desc:"a number from 1 to 2147483647"`
+	UID keytype.NonRootID `envconfig:"OPENCODE_RUNTIME_UID" default:"1000" desc:"a number from 1 to 2147483647"`
+	GID keytype.NonRootID `envconfig:"OPENCODE_RUNTIME_GID" default:"1000" desc:"a number from 1 to 2147483647"`
 }
 
 // checkWorkspace returns the workspace's Git config, or nil if it could not be read.
 func (a *auditor) checkWorkspace(ctx context.Context) *git.Config {
 	var identity identitySettings
-	ownerKnown := len(a.decode(rule.RuntimeIdentity, &identity)) == 0
+	ownerKnown := len(a.Decode(rule.RuntimeIdentity, &identity)) == 0
 	owner := safefile.Owner{UID: int(identity.UID), GID: int(identity.GID)}
 	if ownerKnown {
 		a.checkRuntimeUsers(owner)
@@ -65,7 +67,7 @@ func (a *auditor) checkWorkspace(ctx context.Context) *git.Config {
 			apart = append(apart, path)
 		}
 		if filepath.IsAbs(path) && path != "/" && (a.homes.isOrHoldsOne(path) || a.homes.isGlobalOpenCode(path)) {
-			a.refuseKey(r, key, "is a home, or a user's global OpenCode directory", "Use a directory of its own, such as one below /srv.")
+			a.RefuseKey(r, key, "is a home, or a user's global OpenCode directory", "Use a directory of its own, such as one below /srv.")
 		}
 		for _, problem := range problems {
 			if ownerKnown || problem.Kind != workspace.WrongOwner {
@@ -94,14 +96,14 @@ func (a *auditor) reportDirectory(r *rule.Rule, key string, problem workspace.Pr
 	}
 	subject := key
 	if below := strings.TrimPrefix(problem.Path, a.Env.Reveal(key)); below != "" {
-		subject = git.Printable(strings.TrimPrefix(below, "/")) + " in " + key
+		subject = printable.Text(strings.TrimPrefix(below, "/")) + " in " + key
 	}
 	a.Add(r, a.Env.Place(key), subject+" "+problem.Reason, problem.Fix)
 }
 
-func (d *Deployment) apiService() string {
-	if d.gate.api != "" {
-		return d.gate.api
+func (a *auditor) apiService() string {
+	if a.SwitchyardAPI() != "" {
+		return a.SwitchyardAPI()
 	}
 	return "api"
 }

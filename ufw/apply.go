@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -16,32 +17,63 @@ import (
 
 const lockPath = "/run/ufw.lock"
 
-// Apply meets the request under UFW's own lock, and returns once files and kernel have been read back.
-// The first pass goes by filter, which may be out of date: reading it anew would wait for the kernel to finish the nft change.
+// Apply meets the request, and returns once files and kernel have been read back.
+// It first goes by filter, which may be out of date: reading it anew would wait for the kernel to finish the nft change.
 func (r Request) Apply(ctx context.Context, filter Filter) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("other ufw commands have kept UFW busy for a minute"))
+	defer cancel()
+	for {
+		rivals, err := r.applyLocked(ctx, filter)
+		if err != nil || len(rivals) == 0 {
+			return err
+		}
+		// The ufw command reads its files before it takes the lock, so one that is waiting now may undo what we wrote.
+		if !awaitExit(ctx, rivals) {
+			return nil
+		}
+		if filter, err = ReadFilter(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// applyLocked works under UFW's own lock. It returns the ufw commands that may have read the files before it changed them.
+func (r Request) applyLocked(ctx context.Context, filter Filter) (rivals []int, err error) {
 	unlock, waited, err := lock(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer unlock()
+	wrote := false
 	// One pass writes and the next confirms. A forced replacement takes one more.
 	for pass := range 5 {
 		if pass > 0 || waited {
 			if filter, err = ReadFilter(ctx); err != nil {
-				return err
+				return nil, err
 			}
 		}
-		plan, err := r.Plan(ctx, filter)
-		if err != nil || !plan.Changes() && pass > 0 {
-			return err
+		host, err := Observe(ctx, filter, slices.Concat(r.Want, r.Leased))
+		if err != nil {
+			return nil, err
 		}
+		plan, err := r.Plan(host)
+		if err != nil {
+			return nil, err
+		}
+		if !plan.Changes() && pass > 0 {
+			if wrote {
+				rivals = runningCommands()
+			}
+			return rivals, nil
+		}
+		wrote = wrote || plan.Changes()
 		for _, e := range plan.edits {
 			if err := e.apply(ctx); err != nil && pass > 0 {
-				return err
+				return nil, err
 			}
 		}
 	}
-	return errors.New("UFW's rules do not read back as they were written")
+	return nil, errors.New("UFW's rules do not read back as they were written")
 }
 
 func (e edit) apply(ctx context.Context) error {
@@ -74,8 +106,6 @@ func lock(ctx context.Context) (unlock func(), waited bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("another ufw command has held "+lockPath+" for a minute"))
-	defer cancel()
 	for unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}) != nil {
 		select {
 		case <-ctx.Done():

@@ -21,12 +21,12 @@ func TestRulesAreWhatTheCommandWrites(t *testing.T) {
 	s := newServer(t)
 	rules := []Rule{
 		webRule, modelRule,
-		rule("", "sg-my_ap-0a1b2c", policy.UDP, "0.0.0.0/0", "172.30.0.2/32", 5000, 5010),
-		rule("eth0.7", "shop0", policy.TCP, "10.0.0.0/8", "172.30.0.2/32", 1, 65535),
-		rule("tailscale0", "", policy.TCP, "fd7a:115c:a1e0::20/128", "::/0", 8080, 8080),
-		rule("", "", policy.UDP, "::/0", "::/0", 5000, 5010),
-		rule("", "", policy.UDP, "fd00::/8", "fd77::10/128", 53, 53),
-		rule("", "shop0", policy.TCP, "2001:db8::/32", "fd30::/64", 80, 81),
+		ruleOf("", "sg-my_ap-0a1b2c", policy.UDP, "0.0.0.0/0", "172.30.0.2/32", 5000, 5010),
+		ruleOf("eth0.7", "shop0", policy.TCP, "10.0.0.0/8", "172.30.0.2/32", 1, 65535),
+		ruleOf("tailscale0", "", policy.TCP, "fd7a:115c:a1e0::20/128", "::/0", 8080, 8080),
+		ruleOf("", "", policy.UDP, "::/0", "::/0", 5000, 5010),
+		ruleOf("", "", policy.UDP, "fd00::/8", "fd77::10/128", 53, 53),
+		ruleOf("", "shop0", policy.TCP, "2001:db8::/32", "fd30::/64", 80, 81),
 	}
 	s.ufw("limit 22/tcp")
 	before := s.rules()
@@ -60,7 +60,7 @@ func TestOnlyOurOwnRulesAreChanged(t *testing.T) {
 			if len(plan.Leases) > 0 {
 				t.Fatalf("the rule was adopted: %v", plan.Leases)
 			}
-			if denied := strings.Contains(theirs, "deny"); reports(plan, Defeated, "refuses") != denied {
+			if denied := strings.Contains(theirs, "deny"); reports(plan, "ufw-rule-defeated", "refuses") != denied {
 				t.Errorf("got the findings %+v", plan.Findings)
 			}
 			s.apply(wanting().leasing(plan.Leases...))
@@ -102,6 +102,14 @@ func TestOnlyOurOwnRulesAreChanged(t *testing.T) {
 		s.apply(wanting().leasing(webRule))
 		s.requireRules(before, "after the revocation")
 	})
+	s.scenario("a revoked rule that came back with no lease goes", func(t *testing.T, s server) {
+		before := s.rules()
+		s.apply(wanting(webRule))
+		if plan := s.apply(wanting()); plan.Findings != nil {
+			t.Errorf("got the findings %+v", plan.Findings)
+		}
+		s.requireRules(before, "after the second revocation")
+	})
 	s.scenario("another stack's rules stay", func(_ *testing.T, s server) {
 		s.apply(Request{Stack: "other", Want: []Rule{modelRule}})
 		before := s.rules()
@@ -131,7 +139,7 @@ func TestDefeatsAreReported(t *testing.T) {
 		s.scenario(test.command, func(t *testing.T, s server) {
 			s.Run(strings.Fields(test.command)...)
 			plan := s.plan(wanting(webRule, modelRule))
-			if reports(plan, Defeated, test.warning) != (test.warning != "") || len(plan.Outflanked) > 0 != test.outflanks {
+			if reports(plan, "ufw-rule-defeated", test.warning) != (test.warning != "") || len(plan.Outflanked) > 0 != test.outflanks {
 				t.Errorf("got the findings %+v, and %v outflanked", plan.Findings, plan.Outflanked)
 			}
 		})
@@ -139,7 +147,7 @@ func TestDefeatsAreReported(t *testing.T) {
 	s.scenario("a refusal after ours", func(t *testing.T, s server) {
 		s.apply(wanting(webRule))
 		s.ufw("route deny from 100.64.0.0/10")
-		if plan := s.plan(wanting(webRule).leasing(webRule)); plan.Findings != nil {
+		if plan := s.plan(wanting(webRule).leasing(webRule)); plan.Defeats != nil {
 			t.Errorf("got the findings %+v", plan.Findings)
 		}
 	})

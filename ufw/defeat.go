@@ -8,11 +8,8 @@ import (
 	"strings"
 
 	"switchgate/internal/gate/policy"
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 )
-
-// Defeated is the rule of findings about someone else's UFW rule that undoes one of ours.
-const Defeated = "ufw-rule-defeated"
 
 // reportDefeats warns of each of the administrator's rules that refuses our peers, or admits others beside them.
 func (p *familyPlanner) reportDefeats(blocks []block) {
@@ -70,10 +67,8 @@ func (p *familyPlanner) reportUnlisted(file rulesFile, filter Filter) {
 		count(1, filter.rules[chain]...)
 		if ours := slices.DeleteFunc(slices.Clone(p.Want), func(rule Rule) bool { return rule.chain() != chain }); surplus[chain] > 0 && len(ours) > 0 {
 			p.outflank(ours)
-			p.plan.Findings = append(p.plan.Findings, finding.Finding{
-				Rule: Defeated, Severity: finding.Warning, Fix: "Run: sudo ufw reload",
-				Message: "the kernel's chain " + chain + " admits traffic by a rule that `ufw status` does not list, so UFW may not back up the nft gate",
-			})
+			p.plan.Defeats = append(p.plan.Defeats, rule.UFWRuleDefeated.Says(
+				"the kernel's chain "+chain+" admits traffic by a rule that `ufw status` does not list, so UFW may not back up the nft gate", "Run: sudo ufw reload"))
 		}
 	}
 }
@@ -88,10 +83,8 @@ func (p *familyPlanner) warnOfDefeat(b block, message string) {
 	if slices.Contains(p.changed, b.text) {
 		return
 	}
-	p.plan.Findings = append(p.plan.Findings, finding.Finding{
-		Rule: Defeated, Severity: finding.Warning, File: p.edit.family.rulesFile(), Message: message,
-		Fix: "If that is not what you want, find it with `sudo ufw status numbered` and delete it.",
-	})
+	p.plan.Defeats = append(p.plan.Defeats, rule.UFWRuleDefeated.At(rule.Place{File: p.edit.family.rulesFile()}, message,
+		"If that is not what you want, find it with `sudo ufw status numbered` and delete it."))
 }
 
 func (b block) refuses() bool        { return b.action == "deny" || b.action == "reject" }
@@ -140,12 +133,16 @@ func covers(outer, inner netip.Prefix) bool {
 
 func sharesPort(list string, ports policy.PortRange) bool {
 	for item := range strings.SplitSeq(list, ",") {
-		firstText, lastText, _ := strings.Cut(item, ":")
-		first, _ := strconv.ParseUint(firstText, 10, 16)
-		last, _ := strconv.ParseUint(lastText, 10, 16)
-		if item == "any" || ports.Overlaps(policy.PortRange{First: uint16(first), Last: uint16(max(first, last))}) {
+		if item == "any" || ports.Overlaps(parsePorts(item)) {
 			return true
 		}
 	}
 	return false
+}
+
+func parsePorts(text string) policy.PortRange {
+	firstText, lastText, _ := strings.Cut(text, ":")
+	first, _ := strconv.ParseUint(firstText, 10, 16)
+	last, _ := strconv.ParseUint(lastText, 10, 16)
+	return policy.PortRange{First: uint16(first), Last: uint16(max(first, last))}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 )
 
 // dockerTable holds all of Docker's rules under its nftables backend, which adds none to iptables.
@@ -14,29 +15,23 @@ func (f Filter) jumpsToDocker() bool {
 	return slices.ContainsFunc(f.rules["FORWARD"], func(rule string) bool { return strings.Contains(rule, "-j DOCKER") })
 }
 
-func (f Filter) hasDockerTable() bool {
-	chains, _ := f.family.chainsOf(dockerTable) // iptables has just read the same kernel
-	return len(chains) > 0
-}
-
 // LacksDockerRules reports whether Docker's forwarding rules are known to be gone, under either of its firewall backends.
 func (f Filter) LacksDockerRules() bool {
-	return f.unreadable == "" && !f.jumpsToDocker() && !f.hasDockerTable()
+	return f.unreadable == "" && !f.jumpsToDocker() && !f.dockerTable
 }
 
 // ShutIn warns of each bridge that no route rule lets out, on a host where Docker does not do that ahead of UFW.
-func (f Filter) ShutIn(bridges []string) (findings finding.List) {
-	if !f.Active() || !slices.Contains(f.denying, "FORWARD") || f.jumpsToDocker() || !f.hasDockerTable() {
+func (f Filter) ShutIn(bridges []Bridge) (findings finding.List) {
+	if !f.Active() || !slices.Contains(f.denying, "FORWARD") || f.jumpsToDocker() || !f.dockerTable {
 		return nil
 	}
 	for _, bridge := range bridges {
 		if !slices.ContainsFunc(f.rules[f.family.chain("user-forward")], func(rule string) bool {
-			return strings.Contains(rule, " -i "+bridge+" ") && targetOf(rule) == "ACCEPT"
+			return strings.Contains(rule, " -i "+bridge.Name+" ") && targetOf(rule) == "ACCEPT"
 		}) {
-			findings = append(findings, finding.Finding{
-				Rule: "bridge-shut-in", Severity: finding.Warning, Fix: "Run: sudo ufw route allow in on " + bridge,
-				Message: "under Docker's nftables backend UFW denies what containers send, perhaps even to each other, and no route rule names " + bridge,
-			})
+			findings = append(findings, rule.BridgeShutIn.Says(
+				"under Docker's nftables backend UFW denies what containers send, perhaps even to each other, and no route rule names "+bridge.Name,
+				"Run: sudo ufw route allow in on "+bridge.Name))
 		}
 	}
 	return findings

@@ -2,11 +2,13 @@ package ufw
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 )
 
 // Docker and Tailscale accept forwarded packets before UFW sees them. These two chains,
@@ -19,18 +21,41 @@ const (
 
 const dockerUserChain = "DOCKER-USER"
 
-// Bridges lists the bridges of the gates whose traffic UFW must judge.
-func Bridges(gates ...policy.Gate) []string {
-	var names []string
+// Bridge is a bridge whose traffic UFW must judge.
+type Bridge struct {
+	Name string
+	// Admits means that the gate has route rules into it.
+	Admits bool
+}
+
+// Bridges lists the bridges of the gates that UFW must judge, by name.
+func Bridges(gates ...policy.Gate) []Bridge {
+	admits := map[string]bool{}
 	for _, gate := range gates {
+		rules := Rules(gate)
 		for _, bridge := range gate.Bridges {
 			if !bridge.Retired {
-				names = append(names, bridge.Name)
+				admits[bridge.Name] = slices.ContainsFunc(rules, func(rule Rule) bool { return rule.Out == bridge.Name && rule.family() == ipv4 })
 			}
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	var bridges []Bridge
+	for _, name := range slices.Sorted(maps.Keys(admits)) {
+		bridges = append(bridges, Bridge{name, admits[name]})
+	}
+	return bridges
+}
+
+// readyToJudge leaves out each bridge that has lost all its route rules, as after `ufw reset`, or has none yet.
+// UFW would drop its admitted peers, and the nft gate keeps the others out.
+func (f Filter) readyToJudge(bridges []Bridge) []Bridge {
+	ruled := map[string]bool{}
+	for _, rule := range f.rules[ipv4.chain("user-forward")] {
+		_, rest, _ := strings.Cut(rule, " -o ")
+		name, _, _ := strings.Cut(rest, " ")
+		ruled[name] = true
+	}
+	return slices.DeleteFunc(slices.Clone(bridges), func(bridge Bridge) bool { return !f.Active() || bridge.Admits && !ruled[bridge.Name] })
 }
 
 func bridgeRule(bridge string) string {
@@ -91,40 +116,46 @@ func (f Filter) skippedBans() finding.List {
 	if refuses, accepts := f.verdicts(dockerUserChain); !refuses || !accepts {
 		return nil
 	}
-	return finding.List{{
-		Rule: "docker-user-skipped", Severity: finding.Warning,
-		Message: "DOCKER-USER holds ACCEPT rules that would overrule UFW, so peers that the gate admits skip it, and its DROP and REJECT rules too",
-		Fix:     "Make those ACCEPT rules RETURN, and the chain applies again.",
-	}}
+	return finding.List{rule.DockerUserSkipped.Says(
+		"DOCKER-USER holds ACCEPT rules that would overrule UFW, so peers that the gate admits skip it, and its DROP and REJECT rules too",
+		"Make those ACCEPT rules RETURN, and the chain applies again.")}
 }
 
 // Judges reports whether UFW's route rules decide what enters each of the bridges.
-func (f Filter) Judges(bridges []string) bool {
+func (f Filter) Judges(bridges []Bridge) bool {
 	forward := f.rules["FORWARD"]
 	return len(bridges) == 0 || f.Active() && len(forward) > 0 && forward[0] == forwardJump &&
 		slices.Equal(f.rules[judgeChain], f.judgeRules()) &&
 		!slices.ContainsFunc(f.rules[bridgesChain], func(rule string) bool { return !isBridgeRule(rule) }) &&
-		!slices.ContainsFunc(bridges, func(bridge string) bool { return !slices.Contains(f.rules[bridgesChain], bridgeRule(bridge)) })
+		!slices.ContainsFunc(bridges, func(bridge Bridge) bool { return !slices.Contains(f.rules[bridgesChain], bridgeRule(bridge.Name)) })
 }
 
 // SyncForwarding makes UFW judge exactly these bridges, and reports whether it had to write.
 // While UFW is down the chains are removed, since they would drop the admitted peers too.
-func SyncForwarding(ctx context.Context, bridges []string) (changed bool, err error) {
+func SyncForwarding(ctx context.Context, bridges []Bridge) (changed bool, err error) {
 	// Docker or UFW may change the table between our read and our write.
 	for range 3 {
 		var filter Filter
-		if filter, err = ReadFilter(ctx); err != nil {
+		filter, err = ipv4.read(ctx)
+		if err != nil {
 			continue
 		}
 		commands := filter.forwardingCommands(bridges)
-		if err = ipv4.restore(ctx, commands); err == nil {
+		err = ipv4.restore(ctx, commands)
+		if err == nil {
 			return len(commands) > 0, nil
 		}
 	}
 	return false, err
 }
 
-func (f Filter) forwardingCommands(bridges []string) []string {
+// ForwardsExactly reports whether SyncForwarding would have nothing to write.
+func (f Filter) ForwardsExactly(bridges []Bridge) bool {
+	return len(f.forwardingCommands(bridges)) == 0
+}
+
+func (f Filter) forwardingCommands(bridges []Bridge) []string {
+	bridges = f.readyToJudge(bridges)
 	var unhook []string
 	for _, rule := range f.rules["FORWARD"] {
 		if strings.HasSuffix(rule, " -j "+bridgesChain) {
@@ -133,7 +164,7 @@ func (f Filter) forwardingCommands(bridges []string) []string {
 	}
 	// Declaring a chain creates it, or empties it.
 	commands := append([]string{":" + bridgesChain + " - [0:0]", ":" + judgeChain + " - [0:0]"}, unhook...)
-	if len(bridges) == 0 || !f.Active() {
+	if len(bridges) == 0 {
 		if f.rules[bridgesChain] == nil && f.rules[judgeChain] == nil {
 			return nil
 		}
@@ -143,7 +174,7 @@ func (f Filter) forwardingCommands(bridges []string) []string {
 		return nil
 	}
 	for _, bridge := range bridges {
-		commands = append(commands, "-A "+bridgeRule(bridge))
+		commands = append(commands, "-A "+bridgeRule(bridge.Name))
 	}
 	for _, rule := range f.judgeRules() {
 		commands = append(commands, "-A "+rule)

@@ -3,6 +3,7 @@ package ufw
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,7 +48,13 @@ func (s server) filter() (filter Filter) {
 func (s server) plan(request Request) (plan Plan) {
 	s.t.Helper()
 	filter := s.filter()
-	s.inside(func() (err error) { plan, err = request.Plan(s.t.Context(), filter); return err })
+	s.inside(func() error {
+		host, err := Observe(s.t.Context(), filter, slices.Concat(request.Want, request.Leased))
+		if err == nil {
+			plan, err = request.Plan(host)
+		}
+		return err
+	})
 	return plan
 }
 
@@ -74,13 +81,13 @@ func (s server) rules() string {
 		for chain in input forward; do iptables -S ufw-user-$chain; ip6tables -S ufw6-user-$chain; done`)
 }
 
-func rule(in, out string, protocol policy.Protocol, from, to string, first, last uint16) Rule {
+func ruleOf(in, out string, protocol policy.Protocol, from, to string, first, last uint16) Rule {
 	return Rule{in, out, protocol, netip.MustParsePrefix(from), netip.MustParsePrefix(to), policy.PortRange{First: first, Last: last}}
 }
 
 var (
-	webRule   = rule("tailscale0", "shop0", policy.TCP, "100.64.0.20/32", "172.30.0.2/32", 80, 80)
-	modelRule = rule("shop0", "", policy.TCP, "172.30.0.3/32", "172.30.0.1/32", 11435, 11435)
+	webRule   = ruleOf("tailscale0", "shop0", policy.TCP, "100.64.0.20/32", "172.30.0.2/32", 80, 80)
+	modelRule = ruleOf("shop0", "", policy.TCP, "172.30.0.3/32", "172.30.0.1/32", 11435, 11435)
 )
 
 func wanting(rules ...Rule) Request { return Request{Stack: "shop", Want: rules} }
@@ -91,7 +98,7 @@ func (r Request) leasing(rules ...Rule) Request {
 }
 
 func reports(plan Plan, rule, text string) bool {
-	for _, f := range plan.Findings {
+	for _, f := range slices.Concat(plan.Findings, plan.Defeats) {
 		if f.Rule == rule && strings.Contains(f.Message, text) {
 			return true
 		}

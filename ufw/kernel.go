@@ -34,21 +34,40 @@ type Filter struct {
 	denying []string
 	// unreadable names a chain that we need and iptables cannot list. The rest is then empty.
 	unreadable string
+	// dockerTable means that Docker keeps its rules in a table of its own.
+	dockerTable bool
 }
 
 // ReadFilter reads the IPv4 filter table. Without iptables it is empty.
-func ReadFilter(ctx context.Context) (Filter, error) { return ipv4.read(ctx) }
+func ReadFilter(ctx context.Context) (Filter, error) {
+	filter, err := ipv4.read(ctx)
+	if err == nil && !filter.jumpsToDocker() {
+		chains, _ := ipv4.chainsOf(dockerTable) // iptables has just read the same kernel.
+		filter.dockerTable = len(chains) > 0
+	}
+	return filter, err
+}
+
+// ParseFilter takes the IPv4 filter table as iptables-save prints it.
+func ParseFilter(saved string) Filter { return ipv4.parse(saved) }
 
 func (f family) read(ctx context.Context) (Filter, error) {
 	saved, err := run.Output(ctx, "", "ip"+string(f)+"tables-save", "-t", "filter")
-	if metNativeRule(saved, err) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return f.parse(""), nil
+	case err != nil && !refused(ctx, err):
+		return Filter{}, err
+	case err != nil || !strings.Contains(saved, "*filter\n"):
 		return f.readByChain(ctx)
-	} else if errors.Is(err, fs.ErrNotExist) {
-		err = nil
 	}
+	return f.parse(saved), nil
+}
+
+func (f family) parse(saved string) Filter {
 	filter := Filter{family: f, rules: map[string][]string{}}
 	filter.add(saved)
-	return filter, err
+	return filter
 }
 
 // add takes what iptables-save or `iptables -S` prints.

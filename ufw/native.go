@@ -2,26 +2,27 @@ package ufw
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 
 	"github.com/google/nftables"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/run"
 )
 
-// metNativeRule reports whether iptables gave up on a rule that was written with nftables, as Tailscale's nftables mode writes
-// them into iptables' own table. Depending on the rule, iptables-save fails, or prints only a comment and exits 0.
-func metNativeRule(output string, err error) bool {
-	if err != nil {
-		return strings.Contains(err.Error(), "is incompatible") || strings.Contains(err.Error(), "Parsing nftables rule failed")
-	}
-	return strings.HasPrefix(output, "# Table `filter' is incompatible")
+// refused reports whether iptables ran and gave up.
+func refused(ctx context.Context, err error) bool {
+	_, exited := errors.AsType[*exec.ExitError](err)
+	return exited && ctx.Err() == nil
 }
 
-// readByChain lists only the chains that we go by, which a native rule elsewhere in the table does not spoil.
+// readByChain lists only the chains that we go by. iptables cannot list a table that holds a rule written with nftables,
+// as Tailscale's nftables mode writes them, but it can list the table's other chains.
 func (f family) readByChain(ctx context.Context) (Filter, error) {
 	filter := Filter{family: f, rules: map[string][]string{}}
 	// iptables 1.8.7 and 1.8.9 call a missing chain incompatible too, so the kernel says which exist.
@@ -36,7 +37,7 @@ func (f family) readByChain(ctx context.Context) (Filter, error) {
 			continue
 		}
 		listing, err := run.Output(ctx, "", "ip"+string(f)+"tables", "-S", chain)
-		if metNativeRule(listing, err) {
+		if refused(ctx, err) || err == nil && !strings.Contains(listing, "-N "+chain) && !strings.Contains(listing, "-P "+chain) {
 			return Filter{family: f, unreadable: chain}, nil
 		} else if err != nil {
 			return filter, err
@@ -75,9 +76,7 @@ func (f Filter) Unreadable() finding.List {
 	if f.unreadable == "" {
 		return nil
 	}
-	return finding.List{{
-		Rule: "iptables-unreadable", Severity: finding.Error,
-		Message: fmt.Sprintf("the chain %s holds a rule that ip%stables cannot read, so UFW's rules in the kernel can be neither checked nor changed", f.unreadable, f.family),
-		Fix:     fmt.Sprintf("Find it with `sudo nft -a list chain ip%s filter %s`, move it to a table of its own, and run `sudo ufw reload`.", f.family, f.unreadable),
-	}}
+	return finding.List{rule.IptablesUnreadable.Says(
+		fmt.Sprintf("the chain %s holds a rule that ip%stables cannot read, so UFW's rules in the kernel can be neither checked nor changed", f.unreadable, f.family),
+		fmt.Sprintf("Find it with `sudo nft -a list chain ip%s filter %s`, move it to a table of its own, and run `sudo ufw reload`.", f.family, f.unreadable))}
 }

@@ -1,15 +1,12 @@
 package ufw
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 )
 
 // Request is the rules that a stack wants, and those that it may have written before.
@@ -25,6 +22,7 @@ type Plan struct {
 	Add, Remove []Rule
 	Leases      []Rule // the wanted rules that are, or will be, ours
 	Findings    finding.List
+	Defeats     finding.List  // about other people's rules that undo ours
 	Outflanked  map[Rule]bool // wanted rules beside which an administrator's rule admits other peers too
 	Overridden  []string      // the text of each changed rule that Force replaces
 
@@ -36,6 +34,8 @@ type edit struct {
 	family   family
 	text     string // the new file; empty if it stays
 	commands []string
+	// loads and unloads are what the commands add to the kernel and take from it.
+	loads, unloads []Rule
 	// overrides are deletions of rules in a form that we cannot look up, so each may fail.
 	overrides []string
 }
@@ -43,50 +43,38 @@ type edit struct {
 // Changes reports whether the plan writes anything.
 func (p Plan) Changes() bool { return len(p.edits) > 0 }
 
-// Plan compares the request with UFW's files and the kernel. It takes the IPv4 table so that callers can read it ahead.
-func (r Request) Plan(ctx context.Context, filter Filter) (Plan, error) {
+// Plan compares the request with UFW's files and the kernel. It changes nothing, and reads nothing.
+func (r Request) Plan(host Host) (Plan, error) {
 	plan := Plan{Outflanked: map[Rule]bool{}}
 	if slices.ContainsFunc(r.Want, func(rule Rule) bool { return rule.Out != "" }) {
-		plan.Findings = filter.skippedBans()
+		plan.Findings = host.Filter.skippedBans()
 	}
-	if err := r.planFamily(&plan, filter); err != nil {
+	if err := r.planFamily(&plan, host.Filter, host.File); err != nil || host.Filter6 == nil {
 		return plan, err
 	}
-	isIPv6 := func(rule Rule) bool { return rule.family() == ipv6 }
-	if !slices.ContainsFunc(r.Want, isIPv6) && !slices.ContainsFunc(r.Leased, isIPv6) {
-		return plan, nil
+	if host.Filter.Active() && !host.Filter6.Active() && host.Filter6.unreadable == "" && HasIPv6(r.Want) {
+		plan.Findings = append(plan.Findings, rule.UFWIPv6Off.Says("UFW does not manage IPv6, and so drops the IPv6 peers that this stack admits",
+			"Set IPV6=yes in /etc/default/ufw, then run: sudo ufw reload"))
 	}
-	filter6, err := ipv6.read(ctx)
-	if err != nil {
-		return plan, err
-	}
-	if filter.Active() && !filter6.Active() && filter6.unreadable == "" && slices.ContainsFunc(r.Want, isIPv6) {
-		plan.Findings = append(plan.Findings, finding.Finding{
-			Rule: "ufw-ipv6-off", Severity: finding.Warning, Message: "UFW does not manage IPv6, and so drops the IPv6 peers that this stack admits",
-			Fix: "Set IPV6=yes in /etc/default/ufw, then run: sudo ufw reload",
-		})
-	}
-	return plan, r.planFamily(&plan, filter6)
+	err := r.planFamily(&plan, *host.Filter6, host.File6)
+	return plan, err
 }
 
-func (r Request) planFamily(plan *Plan, filter Filter) error {
+func (r Request) planFamily(plan *Plan, filter Filter, text *string) error {
 	plan.Findings = append(plan.Findings, filter.Unreadable()...)
-	path := filter.family.rulesFile()
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // UFW is not installed, which the caller learns from Active
-	} else if err != nil {
-		return err
+	if text == nil {
+		return nil // UFW is not installed, which the caller learns from Active.
 	}
-	file, ok := parseRulesFile(string(text), filter.family)
+	file, ok := parseRulesFile(*text, filter.family)
 	if !ok {
-		return finding.Refuse("ufw-file", path+" has lost its `### END RULES ###` line", "Restore the file, or have UFW rewrite it by adding a rule.")
+		return rule.UFWFile.Refuse(filter.family.rulesFile()+" has lost its `### END RULES ###` line", "Restore the file, or have UFW rewrite it by adding a rule.")
 	}
+	r.Leased = r.withSignedRules(file)
 	p := familyPlanner{Request: r, plan: plan, edit: edit{family: filter.family}, foreign: map[string]bool{}, filed: map[Rule]bool{}}
 	file.blocks = p.keep(file.blocks)
 	p.reportDefeats(file.blocks)
 	file.blocks = p.add(file.blocks)
-	if rewritten := file.String(); rewritten != string(text) {
+	if rewritten := file.String(); rewritten != *text {
 		p.edit.text = rewritten
 	}
 	p.syncKernel(filter)
@@ -95,6 +83,18 @@ func (r Request) planFamily(plan *Plan, filter Filter) error {
 		plan.edits = append(plan.edits, p.edit)
 	}
 	return nil
+}
+
+// withSignedRules adds to the leases each rule in the file that is ours to the letter.
+// A ufw command that read the file before we changed it writes our old rules back, after their leases have ended.
+func (r Request) withSignedRules(file rulesFile) []Rule {
+	leased := slices.Clone(r.Leased)
+	for _, b := range file.blocks {
+		if signed, ours := b.asRule(r.Stack); ours {
+			leased = append(leased, signed)
+		}
+	}
+	return Distinct(leased)
 }
 
 type familyPlanner struct {
@@ -136,12 +136,7 @@ func (p *familyPlanner) keep(blocks []block) []block {
 			p.edit.overrides = append(p.edit.overrides, b.specifications()...)
 			return true
 		default:
-			p.plan.Findings = append(p.plan.Findings, finding.Finding{
-				Rule: "conflict", Severity: finding.Error, File: p.edit.family.rulesFile(),
-				Message: fmt.Sprintf("the UFW rule `%s` was changed since switchgate wrote it, and is left as it is; the nft gate still decides", b),
-				Fix:     "Delete it with ufw, or add --force to replace it and keep a copy.",
-			})
-			p.changed = append(p.changed, b.text)
+			p.reportConflict(b)
 			if isLeased {
 				p.plan.Leases = append(p.plan.Leases, old) // or the next run would take it for the administrator's own
 			}
@@ -149,6 +144,13 @@ func (p *familyPlanner) keep(blocks []block) []block {
 		p.foreign[traffic] = true
 		return false
 	})
+}
+
+func (p *familyPlanner) reportConflict(b block) {
+	p.plan.Findings = append(p.plan.Findings, rule.Conflict.At(rule.Place{File: p.edit.family.rulesFile()},
+		fmt.Sprintf("the UFW rule `%s` was changed since switchgate wrote it, and is left as it is; the nft gate still decides", b),
+		"Delete it with ufw, or add --force to replace it and keep a copy."))
+	p.changed = append(p.changed, b.text)
 }
 
 func (p *familyPlanner) add(blocks []block) []block {
@@ -182,6 +184,7 @@ func (p *familyPlanner) syncKernel(filter Filter) {
 		}
 		for ; live[rule.saved()] > 0; live[rule.saved()]-- {
 			p.edit.commands = append(p.edit.commands, "-D "+rule.specification())
+			p.edit.unloads = append(p.edit.unloads, rule)
 		}
 	}
 	for _, rule := range p.Want {
@@ -191,6 +194,7 @@ func (p *familyPlanner) syncKernel(filter Filter) {
 		unloaded := filter.Active() && live[rule.saved()] == 0
 		if unloaded {
 			p.edit.commands = append(p.edit.commands, "-A "+rule.specification())
+			p.edit.loads = append(p.edit.loads, rule)
 		}
 		if unloaded || !p.filed[rule] {
 			p.plan.Add = append(p.plan.Add, rule)

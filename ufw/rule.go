@@ -14,12 +14,12 @@ import (
 
 // Rule is an allow rule. With Out it is a route rule, and otherwise an input rule.
 type Rule struct {
-	In       string           `json:"in,omitempty"`
-	Out      string           `json:"out,omitempty"`
-	Protocol policy.Protocol  `json:"protocol"`
-	From     netip.Prefix     `json:"from"`
-	To       netip.Prefix     `json:"to"`
-	Ports    policy.PortRange `json:"ports"`
+	In       string
+	Out      string
+	Protocol policy.Protocol
+	From     netip.Prefix
+	To       netip.Prefix
+	Ports    policy.PortRange
 }
 
 // String is the rule as arguments to the ufw command.
@@ -30,12 +30,6 @@ func (r Rule) String() string {
 	}
 	return join(verb, option("in on", r.In), option("out on", r.Out), "proto", string(r.Protocol),
 		"from", address(r.From), "to", address(r.To), "port", r.ports())
-}
-
-// Valid reports whether a stored rule is one that we could have made.
-func (r Rule) Valid() bool {
-	return r.From.IsValid() && r.To.IsValid() && (r.Protocol == policy.TCP || r.Protocol == policy.UDP) &&
-		!strings.ContainsAny(r.In+r.Out, " \t\r\n\"'!")
 }
 
 func (r Rule) family() family {
@@ -80,6 +74,18 @@ func (r Rule) block(stack string) string {
 
 func commentField(stack string) string {
 	return "comment=" + hex.EncodeToString([]byte("switchgate-"+stack))
+}
+
+// asRule returns the rule that the block is, if it is exactly what we would write for the stack.
+func (b block) asRule(stack string) (Rule, bool) {
+	if b.traffic == nil || b.comment != commentField(stack) {
+		return Rule{}, false
+	}
+	rule := Rule{
+		In: b.device("in"), Out: b.device("out"), Protocol: policy.Protocol(b.traffic[1]),
+		From: b.source(), To: parsePrefix(b.traffic[3]), Ports: parsePorts(b.ports()),
+	}
+	return rule, rule.block(stack) == b.text
 }
 
 // specification is the rule for iptables, in the order that UFW writes it.

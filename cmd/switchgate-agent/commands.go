@@ -19,7 +19,8 @@ import (
 	"switchgate/internal/agent/snapshot"
 	"switchgate/internal/agent/verifier"
 	"switchgate/internal/agent/workspace"
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/printable"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/git"
 )
 
@@ -60,7 +61,7 @@ func verifierCommand(flags *pflag.FlagSet) func(environ.Variables) error {
 		defer stop()
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", *address)
 		if err != nil {
-			return finding.Refuse("listen", git.Printable(err.Error()), "Give --listen a free HOST:PORT.")
+			return rule.Listen.Refuse(printable.Text(err.Error()), "Give --listen a free HOST:PORT.")
 		}
 		fmt.Printf("verifier listening on %s, command policy %s\n", listener.Addr(), settings.Policy.Mode)
 		return (&verifier.Server{Settings: settings, CacheDir: *cacheDir}).Serve(ctx, listener)

@@ -82,7 +82,7 @@ func (a *app) confirmCommand() *cobra.Command {
 
 func (a *app) repairCommand() *cobra.Command {
 	return a.newStackChange("repair", "Bring the host back to the current generation",
-		"Mends every drift that status reports, from what is stored. It does not read the stack's files.", installer.Repair).withForce().withTimeout().Command
+		"Mends every drift that status reports, from what is stored. It does not read the stack's files.\nWithout --stack it repairs every stack.", installer.Repair).withForce().withTimeout().Command
 }
 
 func (a *app) uninstallCommand() *cobra.Command {

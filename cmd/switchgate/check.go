@@ -9,13 +9,14 @@ import (
 
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/report"
+	"switchgate/internal/pipeline/compile"
 	"switchgate/preflight"
 )
 
 type checkResult struct {
 	outcome
-	Stack     string                `json:"stack,omitempty"`
-	Published []preflight.Published `json:"published"`
+	Stack     string              `json:"stack,omitempty"`
+	Published []compile.Published `json:"published"`
 }
 
 func (a *app) checkCommand() *cobra.Command {
@@ -39,20 +40,20 @@ func (a *app) checkCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) check(ctx context.Context, input preflight.Input, sarif bool) {
+func (a *app) check(ctx context.Context, input compile.Input, sarif bool) {
 	// compose-go makes much garbage and keeps little. Collecting less often saves a quarter of the run.
 	debug.SetGCPercent(400)
 	debug.SetMemoryLimit(128 << 20)
 
-	result := checkResult{Published: []preflight.Published{}}
+	result := checkResult{Published: []compile.Published{}}
 	var ports []policy.Port
-	deployment, findings := preflight.Load(ctx, input)
+	deployment, findings := compile.Load(ctx, input)
 	if deployment != nil {
 		if !findings.Blocks() {
 			ports = deployment.Policy.Ports
 		}
-		findings = append(findings, deployment.Audit(ctx)...)
-		preflight.Sort(findings)
+		findings = append(findings, preflight.Audit(ctx, deployment)...)
+		compile.Sort(findings)
 		result.Stack = deployment.Policy.Stack
 		result.Published = append(result.Published, deployment.Published...)
 	}

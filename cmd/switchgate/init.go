@@ -7,11 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/report"
+	"switchgate/internal/pipeline/compile"
 	"switchgate/internal/pipeline/load/compose"
 	"switchgate/internal/scaffold"
-	"switchgate/internal/system/git"
-	"switchgate/preflight"
 )
 
 // creation is the result of a command that only creates files.
@@ -23,8 +23,8 @@ type creation struct {
 
 type initResult struct {
 	creation
-	Generated []string              `json:"generated"`
-	Published []preflight.Published `json:"published"`
+	Generated []string            `json:"generated"`
+	Published []compile.Published `json:"published"`
 }
 
 func (a *app) initCommand() *cobra.Command {
@@ -46,7 +46,7 @@ func (a *app) initCommand() *cobra.Command {
 			done, err := scaffold.Init(command.Context(), input.input(), options)
 			result := initResult{
 				creation{a.conclude(done.Findings, err), len(done.Created) > 0, append([]string{}, done.Created...)},
-				append([]string{}, done.Generated...), append([]preflight.Published{}, done.Published...),
+				append([]string{}, done.Generated...), append([]compile.Published{}, done.Published...),
 			}
 			a.show(result, func() { a.printInit(result, done.Exposed, options) })
 			return nil
@@ -66,11 +66,11 @@ func (a *app) printInit(result initResult, exposed []policy.Binding, options sca
 	if len(exposed) > 0 {
 		fmt.Fprintln(a.stdout, "Without the gate, these ports are open to whoever can reach this host, whatever UFW says:")
 		for _, b := range exposed {
-			fmt.Fprintf(a.stdout, "  %s: %s\n", b.Service, preflight.DescribePorts(b.Address, compose.Ports{Range: b.Host, Protocol: b.Protocol}))
+			fmt.Fprintf(a.stdout, "  %s: %s\n", b.Service, compile.DescribePorts(b.Address, compose.Ports{Range: b.Host, Protocol: b.Protocol}))
 		}
 	}
 	for _, path := range result.Created {
-		fmt.Fprintln(a.stdout, verb, git.Printable(path))
+		fmt.Fprintln(a.stdout, verb, printable.Text(path))
 	}
 	if len(result.Generated) > 0 {
 		fmt.Fprintf(a.stdout, "Fresh secrets: %s\nIf the stack already has data, put back the secrets that it was set up with.\n", strings.Join(result.Generated, ", "))
@@ -84,7 +84,7 @@ func (a *app) printInit(result initResult, exposed []policy.Binding, options sca
 	case len(exposed) > 0 && len(sources) == 0:
 		fmt.Fprintf(a.stdout, "%s closes them to every other machine. Edit it to admit peers.\n", compose.OverlayName)
 	case len(exposed) > 0:
-		fmt.Fprintf(a.stdout, "%s admits %s.\n", compose.OverlayName, git.Printable(strings.Join(sources, ", ")))
+		fmt.Fprintf(a.stdout, "%s admits %s.\n", compose.OverlayName, printable.Text(strings.Join(sources, ", ")))
 	}
 	if options.DryRun {
 		return

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"os"
 
-	"github.com/spf13/cobra"
+	"switchgate/internal/pipeline/compile"
 
-	"switchgate/preflight"
+	"github.com/spf13/cobra"
 )
 
 // inputFlags name a stack's env file and Compose files.
@@ -25,6 +25,6 @@ func (f *inputFlags) registerEnvFile(command *cobra.Command) {
 }
 
 // input leaves Installing for the installers to set.
-func (f *inputFlags) input() preflight.Input {
-	return preflight.Input{EnvFile: cmp.Or(f.envFile, os.Getenv("SWITCHYARD_ENV_FILE")), ComposeFiles: f.composeFiles}
+func (f *inputFlags) input() compile.Input {
+	return compile.Input{EnvFile: cmp.Or(f.envFile, os.Getenv("SWITCHYARD_ENV_FILE")), ComposeFiles: f.composeFiles}
 }

@@ -22,16 +22,20 @@ func (a *app) unitCommand() *cobra.Command {
 		}})
 	}
 	add("guard", 0, func(ctx context.Context, _ []string) error { return guard.Run(ctx, log.New(a.stderr, "", 0)) })
-	add("before-docker", 0, func(context.Context, []string) error { return installer.BeforeDocker(options) })
+	add("before-docker", 0, func(ctx context.Context, _ []string) error { return installer.BeforeDocker(ctx, options) })
 	add("start STACK", 1, func(ctx context.Context, args []string) error { return installer.StartStack(ctx, args[0], options) })
 	add("stop STACK", 1, func(ctx context.Context, args []string) error { return installer.StopStack(ctx, args[0]) })
-	add("recover", 0, func(ctx context.Context, _ []string) error {
-		result, err := installer.Recover(ctx, options)
-		report.Findings(a.stderr, result.Findings)
-		for _, note := range result.Notes {
-			options.Progress(note)
-		}
-		return err
-	})
+	addChange := func(use string, run func(context.Context, installer.Options) (*installer.Result, error)) {
+		add(use, 0, func(ctx context.Context, _ []string) error {
+			result, err := run(ctx, options)
+			report.Findings(a.stderr, result.Findings)
+			for _, note := range result.Notes {
+				options.Progress(note)
+			}
+			return err
+		})
+	}
+	addChange("recover", installer.Recover)
+	addChange("mend", installer.Mend)
 	return unit
 }

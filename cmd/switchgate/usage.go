@@ -6,10 +6,10 @@ import (
 	"regexp"
 	"strings"
 
+	"switchgate/internal/output/rule"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"switchgate/internal/output/finding"
 )
 
 var plainFlagName = regexp.MustCompile(`^[a-z][a-z-]{0,23}$`)
@@ -39,5 +39,5 @@ func usageError(command *cobra.Command, err error) error {
 			message += "; did you mean " + strings.Join(strings.Fields(suggestions), " or ") + "?"
 		}
 	}
-	return finding.Refuse("usage", message, fmt.Sprintf("Run `%s --help`.", command.CommandPath()))
+	return rule.Usage.Refuse(message, fmt.Sprintf("Run `%s --help`.", command.CommandPath()))
 }

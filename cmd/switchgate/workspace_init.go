@@ -9,8 +9,9 @@ import (
 
 	"switchgate/internal/agent/workspace"
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/report"
-	"switchgate/internal/system/git"
+	"switchgate/internal/pipeline/compile"
 	"switchgate/preflight"
 )
 
@@ -32,7 +33,7 @@ func (a *app) workspaceInitCommand() *cobra.Command {
 					verb = "Would create"
 				}
 				for _, path := range paths {
-					fmt.Fprintln(a.stdout, verb, git.Printable(path))
+					fmt.Fprintln(a.stdout, verb, printable.Text(path))
 				}
 				if report.Findings(a.stderr, result.Findings); result.OK && !result.Changed {
 					fmt.Fprintln(a.stdout, "The workspace is ready.")
@@ -45,13 +46,13 @@ func (a *app) workspaceInitCommand() *cobra.Command {
 	return command
 }
 
-func initWorkspace(ctx context.Context, input preflight.Input, dryRun bool) ([]string, error) {
+func initWorkspace(ctx context.Context, input compile.Input, dryRun bool) ([]string, error) {
 	_, path, err := input.Locate()
 	if err != nil {
 		return nil, err
 	}
 	// In development the file's mode and owner do not matter, so only one that cannot be read is refused.
-	env, findings := preflight.OpenEnv(path, input.EnvFile == "")
+	env, findings := compile.OpenEnv(path, input.EnvFile == "")
 	if env == nil {
 		return nil, finding.Refusal(findings)
 	}

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 )
 
 // The settings that make a Policy.
@@ -43,7 +44,7 @@ type Policy struct {
 func ParsePolicy(lookup func(key string) (string, bool)) (Policy, error) {
 	var refusal finding.Refusal
 	refuse := func(key, reason, fix string) {
-		refusal = append(refusal, finding.Finding{Rule: "command-policy", Severity: finding.Error, Key: key, Message: key + " " + reason, Fix: fix})
+		refusal = append(refusal, rule.CommandPolicy.At(rule.Place{Key: key}, key+" "+reason, fix))
 	}
 	list := func(key, fallback string) []string {
 		text, set := lookup(key)

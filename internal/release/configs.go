@@ -72,16 +72,37 @@ func PeersOf(service string, gate policy.Gate) []netip.Prefix {
 	return slices.Compact(peers)
 }
 
-// InPlace reports whether the file already has this content.
-func (c Config) InPlace() bool {
-	content, _ := os.ReadFile(c.path)
-	var stat syscall.Stat_t
-	return bytes.Equal(content, c.content) && syscall.Stat(c.path, &stat) == nil && int(stat.Uid) == c.owner.UID
+// InstalledConfigs holds the files that a stack's services read now, by path.
+type InstalledConfigs map[string]installedConfig
+
+type installedConfig struct {
+	content []byte
+	uid     int
+}
+
+// ReadConfigs reads the stack's rendered files.
+func ReadConfigs(store state.Store) InstalledConfigs {
+	installed := InstalledConfigs{}
+	paths, _ := filepath.Glob(filepath.Join(configsDir(store), "*", "*.conf"))
+	for _, path := range paths {
+		var stat syscall.Stat_t
+		if content, err := os.ReadFile(path); err == nil && syscall.Stat(path, &stat) == nil {
+			installed[path] = installedConfig{content, int(stat.Uid)}
+		}
+	}
+	return installed
+}
+
+// Has reports whether the file already has the content and the owner of c.
+func (i InstalledConfigs) Has(c Config) bool {
+	file, exists := i[c.path]
+	return exists && bytes.Equal(file.content, c.content) && file.uid == c.owner.UID
 }
 
 // Install writes the file, and has the service's running containers read it.
 func (c Config) Install(ctx context.Context, host Host) error {
-	if !c.InPlace() {
+	// An undo on a full disk must get as far as the signal.
+	if !ReadConfigs(host.Store).Has(c) {
 		if err := safefile.MakeDirs(filepath.Dir(c.path), 0o755); err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/docker"
 	"switchgate/internal/system/hostnet"
 )
@@ -39,7 +39,7 @@ func (h Host) AwaitAddresses(ctx context.Context, r *Release, patience time.Dura
 			return err
 		}
 		if time.Since(start) >= patience {
-			return finding.Refuse("address-missing", fmt.Sprintf("%s did not appear on this host within %s", missing[0], patience),
+			return rule.AddressMissing.Refuse(fmt.Sprintf("%s did not appear on this host within %s", missing[0], patience),
 				"Bring it up, with `sudo tailscale up` for a tailnet address, or correct the address that the stack publishes on.")
 		}
 		if !told {
@@ -138,7 +138,7 @@ func (h Host) CheckRemovable(ctx context.Context, networks []docker.Network) err
 		if err != nil {
 			return err
 		} else if len(guests) > 0 {
-			return finding.Refuse("network-in-use", fmt.Sprintf("network %s must be removed or made anew, and is also used by %s", network.Name, strings.Join(guests, ", ")),
+			return rule.NetworkInUse.Refuse(fmt.Sprintf("network %s must be removed or made anew, and is also used by %s", network.Name, strings.Join(guests, ", ")),
 				"Stop those containers first. A network that stacks share is best marked `external: true`.")
 		}
 	}
@@ -160,7 +160,7 @@ func (h Host) verifyNetworks(ctx context.Context, r *Release) error {
 	live, err := h.Docker.Networks(ctx, h.Store.Stack)
 	for _, network := range r.Networks {
 		if err == nil && !slices.ContainsFunc(live, network.is) {
-			err = finding.Refuse("network-mismatch", fmt.Sprintf("network %s does not have the bridge and subnet that the gate guards", network.Name),
+			err = rule.NetworkMismatch.Refuse(fmt.Sprintf("network %s does not have the bridge and subnet that the gate guards", network.Name),
 				"Something other than this stack made a network of that name. Remove it, or mark it `external: true`.")
 		}
 	}

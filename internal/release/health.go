@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/docker"
 )
 
@@ -64,7 +65,7 @@ func (h Host) unhealthy(ctx context.Context, container docker.Container, why str
 			fix = "Its last output, which may hold secrets, is in " + path + "."
 		}
 	}
-	return finding.Refusal{{Rule: "unhealthy", Severity: finding.Error, Service: container.Service(), Message: container.Service() + " " + why, Fix: fix}}
+	return finding.Refusal{rule.Unhealthy.At(rule.Place{Service: container.Service()}, container.Service()+" "+why, fix)}
 }
 
 // blame puts the service at fault before Compose's own failure.

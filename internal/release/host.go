@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/state"
 	"switchgate/internal/system/docker"
 	"switchgate/internal/system/run"
@@ -54,7 +55,7 @@ func (h Host) compose(ctx context.Context, model []byte, env []string, args ...s
 		if log := h.keepLog("docker-compose.out", output.Bytes()); log != "" {
 			fix = "Compose's own output, which may hold secrets, is in " + log + "."
 		}
-		return finding.Refuse("compose-failed", fmt.Sprintf("`docker compose %s` failed: %s", args[0], docker.Explain(output.String(), err.Error())), fix)
+		return rule.ComposeFailed.Refuse(fmt.Sprintf("`docker compose %s` failed: %s", args[0], docker.Explain(output.String(), err.Error())), fix)
 	}
 	return nil
 }

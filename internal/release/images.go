@@ -11,6 +11,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/state"
 	"switchgate/internal/system/docker"
 )
@@ -64,7 +65,7 @@ func (h Host) Images(ctx context.Context, project *types.Project, dry bool) (ima
 	}
 	for _, name := range project.ServiceNames() {
 		if images[name].ID == "" {
-			return nil, nil, finding.Refuse("image-missing", "the image of "+name+" is not on this host", "Pull or load it, or remove `pull_policy: never`.")
+			return nil, nil, rule.ImageMissing.Refuse("the image of "+name+" is not on this host", "Pull or load it, or remove `pull_policy: never`.")
 		}
 	}
 	return images, fetched, nil
@@ -100,7 +101,7 @@ func hideImageName(service string, err error) error {
 	if _, down := errors.AsType[*finding.NoVerdict](err); down || errors.Is(err, context.Canceled) {
 		return err
 	}
-	return finding.Refuse("image-missing", "Docker does not accept the image name of "+service, "Correct its `image:`.")
+	return rule.ImageMissing.Refuse("Docker does not accept the image name of "+service, "Correct its `image:`.")
 }
 
 func (h Host) fetch(ctx context.Context, project *types.Project, verb string, services []string) error {
@@ -130,7 +131,7 @@ func (h Host) Untagged(ctx context.Context, r *Release) ([]Image, error) {
 		seen = append(seen, service.Image)
 		image, err := h.Docker.Image(ctx, service.Image.ID)
 		if errors.Is(err, docker.ErrNotFound) {
-			return nil, finding.Refuse("image-missing", fmt.Sprintf("the image of %s, %.19s, has been deleted", service.Name, service.Image.ID),
+			return nil, rule.ImageMissing.Refuse(fmt.Sprintf("the image of %s, %.19s, has been deleted", service.Name, service.Image.ID),
 				"Load that image again, or install a release that does not need it.")
 		} else if err != nil {
 			return nil, err

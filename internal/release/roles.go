@@ -9,7 +9,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"switchgate/internal/gate/policy"
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/pipeline/load/compose"
 	"switchgate/internal/release/bindmount"
 	"switchgate/templates"
@@ -29,7 +29,7 @@ func (s Source) applyRole(service *Service, config *types.ServiceConfig) error {
 	switch extension.Role {
 	case compose.RoleFront:
 		if len(s.HopToken) > templates.MaxTokenBytes {
-			return finding.Refuse("hop-token", fmt.Sprintf("the hop token is longer than the %d bytes that nginx can compare", templates.MaxTokenBytes),
+			return rule.HopToken.Refuse(fmt.Sprintf("the hop token is longer than the %d bytes that nginx can compare", templates.MaxTokenBytes),
 				"Use a shorter one, such as the output of `openssl rand -hex 32`.")
 		}
 		service.Front = &templates.Front{

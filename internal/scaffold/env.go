@@ -43,10 +43,8 @@ func (r *Result) draftEnv(path string) ([]byte, error) {
 		switch value := example.Reveal(key); {
 		case !needsSecret(key, value):
 		case !canBeRandom(key, value):
-			r.Findings = append(r.Findings, finding.Finding{
-				Rule: "fill-in", Severity: finding.Warning, Key: rule.Name(key), File: path, Line: example.Line(key),
-				Message: rule.Name(key) + " cannot be made up, so it is as in the example", Fix: "Fill it in, if the stack needs it.",
-			})
+			place := rule.Place{File: path, Line: example.Line(key)}.WithKey(key)
+			r.Findings = append(r.Findings, rule.FillIn.At(place, place.Key+" cannot be made up, so it is as in the example", "Fill it in, if the stack needs it."))
 		default:
 			fresh.byKey[key], fresh.byOldValue[value] = randomSecret(value), append(fresh.byOldValue[value], key)
 		}

@@ -11,11 +11,11 @@ import (
 
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/compile"
 	"switchgate/internal/pipeline/load/compose"
 	"switchgate/internal/pipeline/load/inputfile"
-	"switchgate/internal/system/git"
-	"switchgate/preflight"
 )
 
 // Options says what Init writes.
@@ -28,7 +28,7 @@ type Options struct {
 type Result struct {
 	Created   []string // absolute paths
 	Generated []string // the keys that got a fresh secret
-	Published []preflight.Published
+	Published []compile.Published
 	Exposed   []policy.Binding // the ports that had no decision, and so are open to everyone today
 	Findings  finding.List
 
@@ -37,7 +37,7 @@ type Result struct {
 
 // Init writes a private env file from the example, if there is none, and then a switchgate.yaml
 // that admits the sources to each port that has no decision yet.
-func Init(ctx context.Context, input preflight.Input, options Options) (Result, error) {
+func Init(ctx context.Context, input compile.Input, options Options) (Result, error) {
 	result, sources := Result{dryRun: options.DryRun}, options.Sources
 	dir, envPath, err := input.Locate()
 	if err != nil {
@@ -51,7 +51,7 @@ func Init(ctx context.Context, input preflight.Input, options Options) (Result, 
 			return Result{}, err
 		}
 	}
-	deployment, findings := preflight.Load(ctx, input)
+	deployment, findings := compile.Load(ctx, input)
 	if deployment == nil || !deployment.HasModel() {
 		return result, finding.Refusal(findings)
 	}
@@ -69,7 +69,7 @@ func Init(ctx context.Context, input preflight.Input, options Options) (Result, 
 			return result, nil
 		}
 		existing, _ := filepath.Rel(dir, deployment.Model.Project.ComposeFiles[i]) // both are absolute
-		return result, finding.Refuse("exists", git.Printable(existing)+" exists, and init overwrites nothing",
+		return result, rule.Exists.Refuse(printable.Text(existing)+" exists, and init overwrites nothing",
 			"Edit it, as `switchgate production-config-check` suggests, or move it away and run init again.")
 	}
 	result.Exposed = deployment.Undecided

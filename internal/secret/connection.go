@@ -53,3 +53,14 @@ func unescape(password string) string {
 	}
 	return password
 }
+
+// Part returns what is secret in a setting: the password in a URL, or else the whole value of a secret key, or nothing.
+func Part(key, value string) string {
+	if password, ok := InURL(value); ok && !IsLocation(password) {
+		return password
+	}
+	if Is(key, value) {
+		return value
+	}
+	return ""
+}

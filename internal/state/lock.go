@@ -12,8 +12,14 @@ import (
 // Mutex is a lock between processes. Closing the file that it returns releases it.
 type Mutex string
 
-// HostMutex covers what stacks share: the guard, the units, UFW's files and the address space. It is never held for long.
-const HostMutex Mutex = "/run/switchgate.lock"
+const (
+	// HostMutex covers what stacks share: the units, UFW's files and the address space. Nobody waits for Docker while holding it.
+	HostMutex Mutex = "/run/switchgate.lock"
+	// ProbeMutex covers the link that smoke sends its probes over.
+	ProbeMutex Mutex = "/run/switchgate.probe.lock"
+	// GateMutex covers one load of the gate by a process other than the guard.
+	GateMutex Mutex = "/run/switchgate.gate.lock"
+)
 
 // Mutex is held for the whole of a run on the stack. Nobody waits for it while holding HostMutex.
 func (s Store) Mutex() Mutex { return Mutex("/run/switchgate-" + s.Stack + ".lock") }
@@ -32,6 +38,16 @@ func (m Mutex) TryLock() (*os.File, error) {
 		return nil, err
 	}
 	return file, nil
+}
+
+// Busy reports whether a run has the lock now. It works on a read-only view of /run, which is what the guard has.
+func (m Mutex) Busy() bool {
+	file, err := os.Open(string(m))
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB) != nil
 }
 
 // Lock waits for the lock, and calls waiting once if that takes a noticeable time.

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"switchgate/internal/system/safefile"
 )
 
 // Digest names an object by the SHA-256 of its bytes, so an object never changes and damage always shows.
@@ -35,6 +33,9 @@ func Encode[T any](record T) []byte {
 	return data
 }
 
+// Same reports whether two records would be stored as the same bytes.
+func Same[T any](a, b T) bool { return bytes.Equal(Encode(a), Encode(b)) }
+
 func (s Store) objectsDir() string { return filepath.Join(s.Dir(), "objects") }
 
 // Path is where an object is stored.
@@ -47,10 +48,7 @@ func (s Store) Put(data []byte) error {
 	if s.Has(data) {
 		return nil
 	}
-	if err := safefile.MakeDirs(s.objectsDir(), 0o700); err != nil {
-		return err
-	}
-	return safefile.Write(s.Path(DigestOf(data)), data, 0o600)
+	return write(s.Path(DigestOf(data)), data)
 }
 
 // Has reports whether an object is stored whole.

@@ -2,16 +2,12 @@
 package state
 
 import (
-	"os"
+	"net/netip"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/release/bindmount"
-	"switchgate/ufw"
 )
 
 // Kept is how many generations a stack keeps.
@@ -27,8 +23,7 @@ type State struct {
 	Provisional *Provisional `json:"provisional,omitempty"`
 	// InUse is every port and bridge that the stack's containers may have. The gate covers them all.
 	InUse policy.Gate `json:"in_use"`
-	// UFW is every rule that we may have written.
-	UFW []ufw.Rule `json:"ufw,omitempty"`
+	UFW   []Lease     `json:"ufw,omitempty"`
 	// Found is the containers that ran before the first release, which going back before it restores.
 	Found Digest `json:"found,omitempty"`
 }
@@ -59,63 +54,14 @@ type Pending struct {
 	Dirs []bindmount.Need `json:"dirs,omitempty"`
 }
 
-// Provisional is a change that reverts to Before unless it is confirmed.
-type Provisional struct {
-	Before   Ledger           `json:"before"`
-	Dirs     []bindmount.Need `json:"dirs,omitempty"`
-	Deadline time.Time        `json:"deadline"` // for people; setting the clock must not move the real one
-	Boot     string           `json:"boot"`
-	Uptime   time.Duration    `json:"uptime"`
-	Timer    string           `json:"timer"`
-}
-
-// SetDeadline starts the time that is left to confirm.
-func (p *Provisional) SetDeadline(within time.Duration) {
-	p.Deadline, p.Boot, p.Uptime = time.Now().Add(within).UTC().Truncate(time.Second), bootID(), uptime()+within
-}
-
-// Expired reports whether the time ran out, or the host has restarted, with no confirmation.
-func (p *Provisional) Expired() bool {
-	return p != nil && (p.Boot != bootID() || uptime() >= p.Uptime) && !p.Confirmed()
-}
-
-func (p *Provisional) confirmationPath() string { return "/run/" + p.Timer + ".confirmed" }
-
-// Confirm stops the clock without any lock. The next run that has the stack's lock stores that for good.
-func (p *Provisional) Confirm() error { return os.WriteFile(p.confirmationPath(), nil, 0o600) }
-
-// Confirmed reports whether Confirm was called.
-func (p *Provisional) Confirmed() bool {
-	if p == nil {
-		return false
-	}
-	_, err := os.Stat(p.confirmationPath())
-	return err == nil
-}
-
-// ForgetConfirmation tidies up after Confirm.
-func (p *Provisional) ForgetConfirmation() { _ = os.Remove(p.confirmationPath()) }
-
-func bootID() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return strings.TrimSpace(string(id))
-}
-
-func uptime() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // cannot fail for this clock
-	return time.Duration(now.Nano())
-}
-
-// Unsettled reports whether a run was cut short, or a change was not confirmed.
-func (s State) Unsettled() bool { return s.Pending != nil || s.Provisional.Expired() }
-
-// Settled returns the ledger that the host must converge on.
-func (s State) Settled() Ledger {
-	if s.Provisional.Expired() {
-		return s.Provisional.Before
-	}
-	return s.Ledger
+// Lease is a UFW rule that we may have written. With Out it is a route rule.
+type Lease struct {
+	In       string           `json:"in,omitempty"`
+	Out      string           `json:"out,omitempty"`
+	Protocol policy.Protocol  `json:"protocol"`
+	From     netip.Prefix     `json:"from"`
+	To       netip.Prefix     `json:"to"`
+	Ports    policy.PortRange `json:"ports"`
 }
 
 // Find returns a generation by number.

@@ -12,7 +12,6 @@ import (
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
 	"switchgate/internal/release/bindmount"
-	"switchgate/ufw"
 )
 
 func must(t *testing.T, err error) {
@@ -58,7 +57,7 @@ func TestForgedRecordsAreRefused(t *testing.T) {
 		"a system directory to undo":  func(s *State) { s.Pending = &Pending{Dirs: []bindmount.Need{{Path: "/etc/ssh"}}} },
 		"a path that climbs":          func(s *State) { s.Pending = &Pending{Dirs: []bindmount.Need{{Path: "/srv/x/../../etc"}}} },
 		"someone else's timer":        func(s *State) { s.Provisional = &Provisional{Timer: "ssh.service"} },
-		"a rule with a second line":   func(s *State) { s.UFW = []ufw.Rule{{In: "x\n-F", Protocol: policy.TCP, From: any4, To: any4}} },
+		"a rule with a second line":   func(s *State) { s.UFW = []Lease{{In: "x\n-F", Protocol: policy.TCP, From: any4, To: any4}} },
 	} {
 		store, state := newStore(t), sound()
 		must(t, store.Save(state))
@@ -121,14 +120,73 @@ func TestTrimmingSparesTheParent(t *testing.T) {
 }
 
 func TestProvisionalChangeExpires(t *testing.T) {
-	state := State{Current: 2, Provisional: &Provisional{Before: Ledger{Current: 1}}}
-	settled := func() int { return state.Settled().Current }
+	store, state := newStore(t), sound()
+	state.Provisional = &Provisional{Timer: "switchgate-revert.timer"}
+	settled := func() int {
+		must(t, store.Save(state))
+		return store.Snapshot().Settled().Current
+	}
 	state.Provisional.SetDeadline(time.Hour)
 	inTime := settled()
 	state.Provisional.Boot = "an earlier boot"
 	rebooted := settled()
 	state.Provisional.SetDeadline(0)
-	if got := []int{inTime, rebooted, settled()}; !slices.Equal(got, []int{2, 1, 1}) {
-		t.Fatalf("in time, after a boot, and too late: %v", got)
+	late := settled()
+	must(t, store.Confirm(*state.Provisional))
+	must(t, os.RemoveAll(store.runDir()))
+	if got := []int{inTime, rebooted, late, settled()}; !slices.Equal(got, []int{1, 0, 0, 1}) {
+		t.Fatalf("in time, after a boot, too late, and confirmed before a boot: %v", got)
+	}
+}
+
+func TestClosingHoldsOverEveryOtherRecord(t *testing.T) {
+	admitting := func(prefixes ...string) policy.Policy {
+		port := policy.Port{Service: "web", Protocol: policy.TCP, Host: policy.Single(80)}
+		for _, prefix := range prefixes {
+			port.Allow = append(port.Allow, policy.Source{Prefix: netip.MustParsePrefix(prefix)})
+		}
+		return policy.Policy{Stack: "shop", Ports: []policy.Port{port}}
+	}
+	store, state, both := newStore(t), sound(), admitting("10.0.0.1/32", "10.0.0.2/32")
+	state.Generations[0].Policy = DigestOf(Encode(both))
+	must(t, errors.Join(store.Put(Encode(both)), store.Save(state)))
+	requireAdmitted := func(when string, want ...string) {
+		t.Helper()
+		var got []string
+		for _, grant := range store.Snapshot().Gate().Grants() {
+			got = append(got, grant.Who)
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("%s the gate admits %v, want %v", when, got, want)
+		}
+	}
+	requireAdmitted("at first", "10.0.0.1", "10.0.0.2")
+
+	closing := NewClosing("root")
+	closing.Revocation = policy.Revoked(both, admitting("10.0.0.2/32"))
+	must(t, errors.Join(store.BeginClosing(closing), store.KeepClosing(closing)))
+	must(t, store.SetTrial(&Trial{Policy: admitting("10.0.0.1/32", "10.0.0.3/32")}))
+	requireAdmitted("during another run", "10.0.0.3")
+
+	must(t, os.RemoveAll(store.runDir()))
+	requireAdmitted("after a boot", "10.0.0.2")
+
+	must(t, os.WriteFile(filepath.Join(store.Dir(), closing.Name), []byte("damaged"), 0o600))
+	requireAdmitted("with the closing damaged")
+
+	must(t, store.ForgetClosing(closing.Name))
+	requireAdmitted("once it is forgotten", "10.0.0.1", "10.0.0.2")
+}
+
+func TestDeletedStateLeavesTheStackClosedUntilTheNextBoot(t *testing.T) {
+	store, state := newStore(t), sound()
+	stored := policy.Policy{Stack: "shop", Ports: []policy.Port{{Protocol: policy.TCP, Host: policy.Single(80)}}}
+	state.Generations[0].Policy = DigestOf(Encode(stored))
+	must(t, errors.Join(store.Put(Encode(stored)), store.Save(state)))
+	store.Snapshot().RememberLoaded()
+	must(t, os.RemoveAll(store.Dir()))
+	left := store.Root.Snapshots()
+	if len(left) != 1 || !isDamage(left[0].Damage) || len(left[0].Gate().Ports) != 1 {
+		t.Fatalf("got %+v", left)
 	}
 }

@@ -12,14 +12,12 @@ import (
 	"strings"
 
 	"switchgate/internal/gate/policy"
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/safefile"
 )
 
 // Format is the version of everything that this package stores.
 const Format = 1
-
-const fallbackSuffix = ".closed.json"
 
 // Root is the file system that state lives in: Host, or a directory in tests.
 type Root string
@@ -32,12 +30,19 @@ func (r Root) stacksDir() string { return filepath.Join(string(r), "var/lib/swit
 // fallbackDir is apart from the rest, so that losing /var/lib/switchgate still leaves the ports closed.
 func (r Root) fallbackDir() string { return filepath.Join(string(r), "etc/switchgate") }
 
+// RunDir holds what lasts until the next boot. It needs no disk, so it takes records when the disk is full.
+const RunDir = "/run/switchgate"
+
+func (r Root) runDir() string { return filepath.Join(string(r), RunDir, "stacks") }
+
 // Stacks lists the stacks that have any state, whole or not.
 func (r Root) Stacks() []string {
 	var names []string
-	dirs, _ := os.ReadDir(r.stacksDir())
-	for _, dir := range dirs {
-		names = append(names, dir.Name())
+	for _, parent := range []string{r.stacksDir(), r.runDir()} {
+		dirs, _ := os.ReadDir(parent)
+		for _, dir := range dirs {
+			names = append(names, dir.Name())
+		}
 	}
 	fallbacks, _ := os.ReadDir(r.fallbackDir())
 	for _, file := range fallbacks {
@@ -49,11 +54,28 @@ func (r Root) Stacks() []string {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !ValidName(name) })
 }
 
+// Choose returns the installed stack that a command is about: the one named, or the only one.
+func (r Root) Choose(name string) (string, error) {
+	installed := r.Stacks()
+	switch {
+	case len(installed) == 0:
+		return "", rule.NotInstalled.Refuse("no stack is installed on this host", "Run `sudo install-web-gate` in the stack's folder.")
+	case name == "" && len(installed) == 1:
+		return installed[0], nil
+	case name == "":
+		return "", rule.StackAmbiguous.Refuse("this host has several stacks: "+strings.Join(installed, ", "), "Name one with --stack.")
+	case !slices.Contains(installed, name):
+		return "", rule.NotInstalled.Refuse("no stack of that name is installed; this host has "+strings.Join(installed, ", "), "Name one of them with --stack.")
+	}
+	return name, nil
+}
+
 // Tidy removes the directories that no stack needs any more.
 func (r Root) Tidy() {
 	_ = os.RemoveAll(filepath.Join(r.stacksDir(), graveyard))
-	_ = os.Remove(r.stacksDir()) // these two fail while they hold anything
-	_ = os.Remove(r.fallbackDir())
+	for _, dir := range []string{r.stacksDir(), r.fallbackDir(), r.runDir(), filepath.Dir(r.runDir())} {
+		_ = os.Remove(dir) // This fails while it holds anything.
+	}
 }
 
 // ValidName reports whether a Compose project name is fit for paths, units, tables and image tags.
@@ -71,9 +93,7 @@ type Store struct {
 func (s Store) Dir() string { return filepath.Join(s.Root.stacksDir(), s.Stack) }
 
 func (s Store) statePath() string { return filepath.Join(s.Dir(), "state.json") }
-func (s Store) fallbackPath() string {
-	return filepath.Join(s.Root.fallbackDir(), s.Stack+fallbackSuffix)
-}
+func (s Store) runDir() string    { return filepath.Join(s.Root.runDir(), s.Stack) }
 
 // Damaged is a stored record that cannot be trusted.
 type Damaged struct {
@@ -86,7 +106,7 @@ func (d *Damaged) Error() string {
 
 // Unwrap gives the error its remedy.
 func (d *Damaged) Unwrap() error {
-	return finding.Refuse("state-damaged", d.Error(), "In the stack's folder, run `sudo install-web-gate --force` and then `sudo install-systemd`.")
+	return rule.StateDamaged.Refuse(d.Error(), "In the stack's folder, run `sudo install-web-gate --force` and then `sudo install-systemd`.")
 }
 
 // envelope lets a reader tell a newer format from damage, and damage from a valid record.
@@ -112,7 +132,7 @@ func unseal[T any](path string) (record T, err error) {
 	case json.Unmarshal(data, &sealed) != nil || sealed.Format == 0:
 		return record, &Damaged{path, "it is not a state file"}
 	case sealed.Format != Format:
-		return record, finding.Refuse("state-format", fmt.Sprintf("%s has format version %d, and this switchgate reads version %d", path, sealed.Format, Format),
+		return record, rule.StateFormat.Refuse(fmt.Sprintf("%s has format version %d, and this switchgate reads version %d", path, sealed.Format, Format),
 			"Use the newer switchgate that wrote it.")
 	case json.Compact(&body, sealed.Record) != nil || DigestOf(body.Bytes()) != sealed.SHA256 || json.Unmarshal(sealed.Record, &record) != nil:
 		return record, &Damaged{path, "its checksum does not match"}
@@ -124,7 +144,7 @@ func unseal[T any](path string) (record T, err error) {
 func (s Store) Load() (State, error) {
 	state, err := unseal[State](s.statePath())
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := os.Stat(s.fallbackPath()); err == nil {
+		if _, err := s.fallback(); !errors.Is(err, fs.ErrNotExist) {
 			return State{}, &Damaged{s.statePath(), "it is missing"}
 		}
 		return State{}, nil
@@ -144,39 +164,7 @@ func (s Store) Raw() []byte {
 }
 
 // Save commits the state.
-func (s Store) Save(state State) error {
-	if err := safefile.MakeDirs(s.Dir(), 0o700); err != nil {
-		return err
-	}
-	return safefile.Write(s.statePath(), seal(state), 0o600)
-}
-
-// Fallback returns the closed gate that is loaded when nothing else can be read.
-func (s Store) Fallback() (policy.Gate, error) {
-	gate, err := unseal[policy.Gate](s.fallbackPath())
-	gate.Stack = s.Stack
-	return gate.Closed(), err
-}
-
-// HasFallback reports whether the stored fallback is the one for gate.
-func (s Store) HasFallback(gate policy.Gate) bool {
-	stored, _ := os.ReadFile(s.fallbackPath())
-	return bytes.Equal(stored, seal(gate.Closed()))
-}
-
-// SaveFallback stores the closed form of gate.
-func (s Store) SaveFallback(gate policy.Gate) error {
-	if err := safefile.MakeDirs(s.Root.fallbackDir(), 0o700); err != nil {
-		return err
-	}
-	return safefile.Write(s.fallbackPath(), seal(gate.Closed()), 0o600)
-}
-
-// Gate returns the gate for a state: the settled generation's, covering all that is in use.
-func (s Store) Gate(state State) (policy.Gate, error) {
-	stored, err := s.Policy(state.Settled().Active())
-	return stored.Gate().Covering(state.InUse), err
-}
+func (s Store) Save(state State) error { return write(s.statePath(), seal(state)) }
 
 // Policy returns a generation's policy, which admits nothing if there is no generation or it is damaged.
 func (s Store) Policy(generation Generation) (policy.Policy, error) {
@@ -189,16 +177,17 @@ const graveyard = ".removed"
 
 // Delete removes all of the stack's state. The rename makes that one step.
 func (s Store) Delete() error {
-	if err := safefile.Remove(s.fallbackPath()); err != nil {
+	if err := errors.Join(os.RemoveAll(s.runDir()), safefile.Remove(s.fallbackPath())); err != nil {
 		return err
+	}
+	if _, err := os.Lstat(s.Dir()); errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
 	grave := filepath.Join(s.Root.stacksDir(), graveyard)
 	if err := os.RemoveAll(grave); err != nil {
 		return err
 	}
-	if err := os.Rename(s.Dir(), grave); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+	if err := os.Rename(s.Dir(), grave); err != nil {
 		return err
 	}
 	return errors.Join(safefile.SyncDir(s.Root.stacksDir()), os.RemoveAll(grave))

@@ -5,8 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"switchgate/internal/gate/policy"
 	"switchgate/internal/release/bindmount"
-	"switchgate/ufw"
+	"switchgate/internal/system/syspath"
 )
 
 // flaw says what is wrong with a state whose checksum is right. Nothing in it may aim a change at the wrong thing.
@@ -35,7 +36,7 @@ func (s State) flaw() string {
 		return "it names an object that cannot exist"
 	case slices.ContainsFunc(dirs, flawedNeed):
 		return "it names a directory that cannot be a bind mount"
-	case slices.ContainsFunc(s.UFW, func(rule ufw.Rule) bool { return !rule.Valid() }):
+	case slices.ContainsFunc(s.UFW, Lease.flawed):
 		return "a UFW rule is malformed"
 	}
 	return ""
@@ -45,7 +46,11 @@ func (g Generation) flawed() bool {
 	return g.Number < 1 || g.Parent >= g.Number || !g.Policy.valid() || !g.Inputs.valid() || g.Release != "" && !g.Release.valid()
 }
 
+func (l Lease) flawed() bool {
+	return !l.From.IsValid() || !l.To.IsValid() || l.Protocol != policy.TCP && l.Protocol != policy.UDP || strings.ContainsAny(l.In+l.Out, " \t\r\n\"'!")
+}
+
 func flawedNeed(need bindmount.Need) bool {
-	return !filepath.IsAbs(need.Path) || filepath.Clean(need.Path) != need.Path || bindmount.Reserved(need.Path) ||
+	return !filepath.IsAbs(need.Path) || filepath.Clean(need.Path) != need.Path || syspath.Reserved(need.Path) ||
 		need.Missing < 0 || need.Missing > strings.Count(need.Path, "/")
 }

@@ -2,14 +2,16 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
-	"switchgate/installer"
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/observe"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
 	"switchgate/internal/system/docker"
@@ -66,63 +68,57 @@ type Unguarded struct {
 // Read reports on one stack, or with no name on all.
 func Read(ctx context.Context, name string) (Report, error) {
 	report := Report{Stacks: []Stack{}, Unguarded: []Unguarded{}}
-	if err := installer.RequireRoot(); err != nil {
+	observer, err := observe.New()
+	if err != nil {
 		return report, err
 	}
-	names := state.Host.Stacks()
-	published := make(chan []docker.Published, 1)
-	go func() { published <- allPublished(ctx) }()
-	observations, err := installer.Observe(ctx, names)
-	report.addUnguarded(<-published, observations)
-	if err == nil && (name != "" || len(names) == 0) {
-		_, err = installer.Choose(name)
+	defer observer.Close()
+	observer.ReadAhead(ctx)
+	published := observer.Published(ctx, observe.GatePatience).Value // A Docker that fails is reported with the stacks.
+	host, err := observer.Host(ctx, nil)
+	if err != nil {
+		return report, err
 	}
-	for _, observation := range observations {
-		if name != "" && observation.Store.Stack != name {
+	report.addUnguarded(published, state.Gates(host.Stacks))
+	if name != "" || len(host.Stacks) == 0 {
+		if _, err := state.Host.Choose(name); err != nil {
+			return report, err
+		}
+	}
+	for _, stack := range host.Stacks {
+		if name != "" && stack.Name() != name {
 			continue
 		}
+		observation, observeErr := Observe(ctx, observer, host, stack.Name())
+		err = cmp.Or(err, observeErr)
 		report.Stacks = append(report.Stacks, describe(observation))
-		for _, f := range observation.Findings {
-			if !slices.Contains(report.Findings, f) {
-				report.Findings = append(report.Findings, f)
-			}
-		}
+		report.Findings = report.Findings.With(observation.Findings...)
 	}
 	return report, err
 }
 
-func allPublished(ctx context.Context) []docker.Published {
-	if !docker.Running() {
-		return nil
-	}
-	published, _ := docker.New().AllPublished(ctx) // a Docker that fails is reported with the stacks
-	return published
-}
-
-func (r *Report) addUnguarded(published []docker.Published, observations []installer.Observation) {
+func (r *Report) addUnguarded(published []docker.Published, gates []policy.Gate) {
 	for _, port := range published {
-		if port.Address.IsLoopback() || guarded(port.Binding, observations) {
+		if port.Address.IsLoopback() || guarded(port.Binding, gates) {
 			continue
 		}
 		r.Unguarded = append(r.Unguarded, Unguarded{port.Container, port.Listener()})
-		f := finding.Finding{
-			Rule: "port-unguarded", Severity: finding.Warning,
-			Message: fmt.Sprintf("the container %s publishes %s, which no gate covers, and UFW does not apply to it", port.Container, port.Listener()),
-			Fix:     "Publish it on 127.0.0.1, or run `switchgate init` in its stack's folder.",
-		}
-		if slices.ContainsFunc(observations, func(o installer.Observation) bool { return o.Store.Stack == port.Project }) {
+		f := rule.PortUnguarded.Says(
+			fmt.Sprintf("the container %s publishes %s, which no gate covers, and UFW does not apply to it", port.Container, port.Listener()),
+			"Publish it on 127.0.0.1, or run `switchgate init` in its stack's folder.")
+		if slices.ContainsFunc(gates, func(gate policy.Gate) bool { return gate.Stack == port.Project }) {
 			f.Severity, f.Fix = finding.Error, "It was started by hand. Run both installers in the stack's folder, or `sudo switchgate repair` to undo that."
 		}
 		r.Findings = append(r.Findings, f)
 	}
 }
 
-func guarded(binding policy.Binding, observations []installer.Observation) bool {
+func guarded(binding policy.Binding, gates []policy.Gate) bool {
 	next := int(binding.Host.First)
 	for advanced := true; advanced && next <= int(binding.Host.Last); {
 		advanced = false
-		for _, observation := range observations {
-			for _, port := range observation.Gate.Ports {
+		for _, gate := range gates {
+			for _, port := range gate.Ports {
 				if port.Protocol == binding.Protocol && (!port.Address.IsValid() || port.Address == binding.Address) &&
 					int(port.Host.First) <= next && next <= int(port.Host.Last) {
 					next, advanced = int(port.Host.Last)+1, true
@@ -133,7 +129,7 @@ func guarded(binding policy.Binding, observations []installer.Observation) bool 
 	return next > int(binding.Host.Last)
 }
 
-func describe(o installer.Observation) Stack {
+func describe(o Observation) Stack {
 	stack := Stack{
 		Name: o.Store.Stack, Generation: o.State.Current, Release: o.Release != nil,
 		GateActive: o.GateActive, FlushProof: o.Held, UFWActive: o.Filter.Active(), Ports: []Port{}, Bridges: []Bridge{},
@@ -169,7 +165,7 @@ func layers(gate, firewall, front bool) []string {
 	return active
 }
 
-func publishedPort(o installer.Observation, port policy.GatedPort) Port {
+func publishedPort(o Observation, port policy.GatedPort) Port {
 	described := Port{Name: port.String(), Listener: port.Listener(), Sources: []string{}, Counter: o.Counters[port.Listener()]}
 	for _, source := range port.Allow {
 		if port.Serves(source.Prefix.Addr()) {
@@ -188,7 +184,7 @@ func publishedPort(o installer.Observation, port policy.GatedPort) Port {
 	return described
 }
 
-func pinnedByUFW(o installer.Observation, port policy.GatedPort) bool {
+func pinnedByUFW(o Observation, port policy.GatedPort) bool {
 	// UFW judges only our own bridges, which the containers are on once a release is deployed.
 	if o.Release == nil || port.Retired || len(o.Gate.Bridges) == 0 || !o.Filter.Judges(ufw.Bridges(o.Gate)) {
 		return false
@@ -197,16 +193,16 @@ func pinnedByUFW(o installer.Observation, port policy.GatedPort) bool {
 	return onOurBridge && len(port.Allow) <= ufw.MaxSources && o.UFWPins(ufw.Rules(policy.Gate{Bridges: o.Gate.Bridges, Ports: []policy.GatedPort{port}}))
 }
 
-func hasFront(o installer.Observation, name string) bool {
+func hasFront(o Observation, name string) bool {
 	if o.Release == nil {
 		return false
 	}
 	configs, _ := o.Release.Configs(o.Store, o.Gate)
 	service, _ := o.Release.Service(name)
-	return service.Front != nil && slices.ContainsFunc(configs, func(c release.Config) bool { return c.Service == name && c.InPlace() })
+	return service.Front != nil && slices.ContainsFunc(configs, func(c release.Config) bool { return c.Service == name && o.Configs.Has(c) })
 }
 
-func (s *Stack) addHostPort(o installer.Observation, port policy.GatedHostPort) {
+func (s *Stack) addHostPort(o Observation, port policy.GatedHostPort) {
 	listener := nft.HostPortListener(port)
 	i := slices.IndexFunc(s.Ports, func(p Port) bool { return p.Listener == listener })
 	if i < 0 {

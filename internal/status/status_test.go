@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"switchgate/installer"
 	"switchgate/internal/gate/policy"
 )
 
@@ -30,9 +29,9 @@ func TestPortIsGuardedOnlyIfAllOfItIs(t *testing.T) {
 	tcp := func(address netip.Addr, first, last uint16) policy.Binding {
 		return policy.Binding{Address: address, Protocol: policy.TCP, Host: policy.PortRange{First: first, Last: last}}
 	}
-	var stacks []installer.Observation
+	var stacks []policy.Gate
 	for _, gated := range []policy.Binding{tcp(netip.Addr{}, 85, 90), tcp(netip.Addr{}, 80, 84), tcp(tailnet, 65535, 65535)} {
-		stacks = append(stacks, installer.Observation{Gate: policy.Gate{Ports: []policy.GatedPort{{Binding: gated}}}})
+		stacks = append(stacks, policy.Gate{Ports: []policy.GatedPort{{Binding: gated}}})
 	}
 	for published, want := range map[policy.Binding]bool{
 		tcp(tailnet, 80, 90):                            true,

@@ -16,8 +16,8 @@ import (
 	"switchgate/internal/agent/opencode"
 	"switchgate/internal/agent/secrets"
 	"switchgate/internal/agent/workspace"
-	"switchgate/internal/output/finding"
-	"switchgate/internal/system/git"
+	"switchgate/internal/output/printable"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/safefile"
 )
 
@@ -34,7 +34,7 @@ type Options struct {
 func Run(options Options, env environ.Variables, warnings io.Writer) error {
 	program, err := exec.LookPath(options.Command[0])
 	if err != nil {
-		return finding.Refuse("command", "the command is not an executable in PATH", "Name a program of the image after `--`.")
+		return rule.Command.Refuse("the command is not an executable in PATH", "Name a program of the image after `--`.")
 	}
 	if options.OpenCode {
 		if err := becomeRuntimeUser(env, opencode.DefaultHome.Volumes()); err != nil {
@@ -59,7 +59,7 @@ func Run(options Options, env environ.Variables, warnings io.Writer) error {
 			return err
 		}
 	}
-	return fmt.Errorf("run %s: %w", git.Printable(program), unix.Exec(program, options.Command, env.Pairs()))
+	return fmt.Errorf("run %s: %w", printable.Text(program), unix.Exec(program, options.Command, env.Pairs()))
 }
 
 func checkMounts(options Options, layout workspace.Layout) error {
@@ -72,7 +72,7 @@ func checkMounts(options Options, layout workspace.Layout) error {
 	}
 	problems = append(problems, workspace.CheckWorktreeRoot(layout.WorktreeRoot, layout.Owner)...)
 	if problems == nil && options.OpenCode && unix.Access(layout.WorktreeRoot, unix.W_OK) != nil {
-		return finding.Refuse("worktree-root", git.Printable(layout.WorktreeRoot)+" is read-only, so OpenCode could edit nothing", "Mount it read-write.")
+		return rule.WorktreeRoot.Refuse(printable.Text(layout.WorktreeRoot)+" is read-only, so OpenCode could edit nothing", "Mount it read-write.")
 	}
 	return problems.Err()
 }

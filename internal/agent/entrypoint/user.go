@@ -12,7 +12,7 @@ import (
 
 	"switchgate/internal/agent/environ"
 	"switchgate/internal/agent/workspace"
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/safefile"
 )
 
@@ -31,7 +31,7 @@ func becomeRuntimeUser(env environ.Variables, volumes []string) error {
 		return err
 	}
 	if self.UID != 0 {
-		return finding.Refuse("runtime-user", fmt.Sprintf("the container runs as %s, but %s and %s say %s", self, uidKey, gidKey, runtime),
+		return rule.RuntimeUser.Refuse(fmt.Sprintf("the container runs as %s, but %s and %s say %s", self, uidKey, gidKey, runtime),
 			"Make the service's `user:` agree with them.")
 	}
 	for _, path := range volumes {
@@ -41,7 +41,7 @@ func becomeRuntimeUser(env environ.Variables, volumes []string) error {
 	}
 	// The syscall package changes every thread.
 	if err := cmp.Or(syscall.Setgroups(nil), syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
-		return finding.Refuse("runtime-user", fmt.Sprintf("cannot become %s: %v", runtime, err), "Set the service's `user:`, or add the capabilities SETUID and SETGID.")
+		return rule.RuntimeUser.Refuse(fmt.Sprintf("cannot become %s: %v", runtime, err), "Set the service's `user:`, or add the capabilities SETUID and SETGID.")
 	}
 	return nil
 }
@@ -49,7 +49,7 @@ func becomeRuntimeUser(env environ.Variables, volumes []string) error {
 func runtimeID(env environ.Variables, key string, current int) (int, error) {
 	id, err := strconv.ParseUint(cmp.Or(env[key], strconv.Itoa(current)), 10, 31)
 	if err != nil || id == 0 {
-		return 0, finding.Refuse("runtime-user", "OpenCode needs a non-root "+key+" from 1 to 2147483647", "Set it, or the service's `user:`, to the workspace's owner.")
+		return 0, rule.RuntimeUser.Refuse("OpenCode needs a non-root "+key+" from 1 to 2147483647", "Set it, or the service's `user:`, to the workspace's owner.")
 	}
 	return int(id), nil
 }
@@ -70,7 +70,7 @@ func adoptEmptyVolume(path string, runtime safefile.Owner) error {
 		return nil
 	}
 	if err := dir.Chown(runtime.UID, runtime.GID); err != nil {
-		return finding.Refuse("runtime-user", fmt.Sprintf("cannot hand a new volume to %s: %v", runtime, err), "Add the capability CHOWN.")
+		return rule.RuntimeUser.Refuse(fmt.Sprintf("cannot hand a new volume to %s: %v", runtime, err), "Add the capability CHOWN.")
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"switchgate/internal/agent/workspace"
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/safefile"
 )
 
@@ -37,7 +37,7 @@ func sanitizeAuthFile(dataDir string) error {
 		clean, err = sanitizeAuth(old)
 	}
 	if err != nil {
-		return finding.Refuse("opencode-auth", fmt.Sprintf("%s %v", path, err), "Move it away on the host, and log in to the providers again.")
+		return rule.OpenCodeAuth.Refuse(fmt.Sprintf("%s %v", path, err), "Move it away on the host, and log in to the providers again.")
 	}
 	if private && bytes.Equal(old, clean) {
 		return nil

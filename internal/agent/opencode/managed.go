@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"switchgate/internal/agent/workspace"
-	"switchgate/internal/output/finding"
-	"switchgate/internal/system/git"
+	"switchgate/internal/output/printable"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/safefile"
 )
 
@@ -96,7 +96,7 @@ func mergeConfig(own []byte) ([]byte, error) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		if !slices.Contains(strings.Fields(managedSettings), key) {
-			return nil, fmt.Errorf("sets %s, which strict mode does not leave open", git.Printable(key))
+			return nil, fmt.Errorf("sets %s, which strict mode does not leave open", printable.Text(key))
 		}
 		strict[key] = settings[key]
 	}
@@ -118,5 +118,5 @@ func (m managedFiles) install(configDir string) error {
 }
 
 func refuseManaged(path, reason, fix string) error {
-	return finding.Refuse("opencode-managed", git.Printable(path)+" "+reason, fix)
+	return rule.OpenCodeManaged.Refuse(printable.Text(path)+" "+reason, fix)
 }

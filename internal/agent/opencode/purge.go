@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 )
 
 // surfaces names all that OpenCode loads from a config directory, and the packages that a plugin would import.
@@ -43,7 +43,7 @@ func (h Home) purge() error {
 			continue
 		}
 		if err := os.RemoveAll(path); err != nil {
-			return finding.Refuse("opencode-unmanaged", fmt.Sprintf("an unmanaged file cannot be removed: %q", err), "Remove it from the image or on the host.")
+			return rule.OpenCodeUnmanaged.Refuse(fmt.Sprintf("an unmanaged file cannot be removed: %q", err), "Remove it from the image or on the host.")
 		}
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 
 	"switchgate/internal/agent/environ"
 	"switchgate/internal/agent/workspace"
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/safefile"
 )
 
@@ -40,7 +40,7 @@ func (h Home) Volumes() []string {
 func (h Home) Start(env environ.Variables, managedDir string) error {
 	mode := cmp.Or(env[modeKey], "strict")
 	if mode != "strict" && mode != "development" {
-		return finding.Refuse("opencode-variable", modeKey+" is neither strict nor development", "Set it to strict, in lower case.")
+		return rule.OpenCodeVariable.Refuse(modeKey+" is neither strict nor development", "Set it to strict, in lower case.")
 	}
 	checked := errors.Join(require(env, h.locations()), h.checkDirectories())
 	env["HOME"] = string(h) // Docker sets it to / or /root by itself
@@ -77,7 +77,7 @@ func (h Home) checkForeignConfig() error {
 	var refusals []error
 	for _, path := range []string{h.path(".claude/CLAUDE.md"), "/etc/opencode"} {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-			refusals = append(refusals, finding.Refuse("opencode-foreign-config", path+" is present, and is not managed",
+			refusals = append(refusals, rule.OpenCodeForeignConfig.Refuse(path+" is present, and is not managed",
 				"Remove it from the image or the mounts. Settings of your own go in the --managed directory."))
 		}
 	}

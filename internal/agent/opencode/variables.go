@@ -11,7 +11,8 @@ import (
 
 	"switchgate/internal/agent/environ"
 	"switchgate/internal/agent/workspace"
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/printable"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/git"
 )
 
@@ -94,12 +95,12 @@ func (h Home) restrict(env environ.Variables) error {
 			continue
 		}
 		if env[name] != "" {
-			refusals = append(refusals, finding.Refuse("opencode-variable", git.Printable(name)+" could override strict mode", "Unset it."))
+			refusals = append(refusals, rule.OpenCodeVariable.Refuse(printable.Text(name)+" could override strict mode", "Unset it."))
 		}
 		delete(env, name)
 	}
 	if password := strings.TrimSpace(env[PasswordKey]); password == "" || IsDefaultPassword(password) {
-		refusals = append(refusals, finding.Refuse("opencode-password", PasswordKey+" is empty or a default, so anyone could use the server",
+		refusals = append(refusals, rule.OpenCodePassword.Refuse(PasswordKey+" is empty or a default, so anyone could use the server",
 			"Write the output of `openssl rand -hex 32` to a file of that name in the --secrets directory."))
 	}
 	maps.Copy(env, runtimeVariables())
@@ -111,7 +112,7 @@ func require(env, wanted environ.Variables) error {
 	var refusals []error
 	for _, name := range wanted.Names() {
 		if value := env[name]; value != "" && value != wanted[name] {
-			refusals = append(refusals, finding.Refuse("opencode-variable", fmt.Sprintf("%s is not %s", name, wanted[name]), "Unset it, or set it to that."))
+			refusals = append(refusals, rule.OpenCodeVariable.Refuse(fmt.Sprintf("%s is not %s", name, wanted[name]), "Unset it, or set it to that."))
 		}
 		env[name] = wanted[name]
 	}

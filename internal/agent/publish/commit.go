@@ -13,7 +13,7 @@ import (
 	"switchgate/internal/agent/environ"
 	"switchgate/internal/agent/snapshot"
 	"switchgate/internal/agent/workspace"
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/git"
 )
 
@@ -22,7 +22,7 @@ import (
 // holds those files, no commit is made.
 func Commit(ctx context.Context, worktree *workspace.Worktree, verified snapshot.Manifest, message string, env environ.Variables) (string, error) {
 	if _, err := os.Lstat(filepath.Join(worktree.GitDir, "MERGE_HEAD")); err == nil {
-		return "", finding.Refuse("commit", "a merge is in progress in the worktree", "Finish or abort it first.")
+		return "", rule.Commit.Refuse("a merge is in progress in the worktree", "Finish or abort it first.")
 	}
 	scratch, err := os.MkdirTemp("", "commit-")
 	if err != nil {
@@ -34,7 +34,7 @@ func Commit(ctx context.Context, worktree *workspace.Worktree, verified snapshot
 		return "", err
 	}
 	if copied.Manifest != verified {
-		return "", finding.Refuse("manifest", "the worktree is not what was verified: its manifest differs", "Verify it again, and pass the new manifest.")
+		return "", rule.Manifest.Refuse("the worktree is not what was verified: its manifest differs", "Verify it again, and pass the new manifest.")
 	}
 
 	repository := session{worktree.Git()}
@@ -79,7 +79,7 @@ func (s session) run(ctx context.Context, input string, arguments ...string) (st
 func (s session) head(ctx context.Context) (string, error) {
 	commit, err := s.run(ctx, "", "rev-parse", "--verify", "--quiet", "HEAD^{commit}")
 	if _, unborn := errors.AsType[*git.Failure](err); unborn {
-		return "", finding.Refuse("no-commit", "the worktree's branch has no commit", "Create the worktree from a branch that has one.")
+		return "", rule.NoCommit.Refuse("the worktree's branch has no commit", "Create the worktree from a branch that has one.")
 	}
 	return commit, err
 }

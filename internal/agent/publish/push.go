@@ -9,7 +9,7 @@ import (
 
 	"switchgate/internal/agent/environ"
 	"switchgate/internal/agent/workspace"
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/git"
 )
 
@@ -23,7 +23,7 @@ type Destination struct {
 // returns the ref. The origin must be that repository, over HTTPS, on the host of GITEA_BASE_URL.
 func Push(ctx context.Context, worktree *workspace.Worktree, to Destination, env environ.Variables) (string, error) {
 	if !git.PushEnabled(env["OPEN_PILOT_GIT_PUSH_MODE"], env["OPEN_PILOT_AUTONOMY_MODE"]) {
-		return "", finding.Refuse("push-disabled", "pushing is switched off", "Set OPEN_PILOT_GIT_PUSH_MODE=allow.")
+		return "", rule.PushDisabled.Refuse("pushing is switched off", "Set OPEN_PILOT_GIT_PUSH_MODE=allow.")
 	}
 	url, err := originURL(worktree.Config, env["GITEA_BASE_URL"], to.Repository)
 	if err != nil {
@@ -34,7 +34,7 @@ func Push(ctx context.Context, worktree *workspace.Worktree, to Destination, env
 	if _, detached := errors.AsType[*git.Failure](err); err != nil && !detached {
 		return "", err
 	} else if !strings.HasPrefix(branch, "refs/heads/") {
-		return "", finding.Refuse("push", "the worktree is on no branch", "Run `git switch --create NAME` in it.")
+		return "", rule.Push.Refuse("the worktree is on no branch", "Run `git switch --create NAME` in it.")
 	}
 
 	repository.Env = append(repository.Env, "GIT_ALLOW_PROTOCOL=https", "GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=120")
@@ -50,7 +50,7 @@ func Push(ctx context.Context, worktree *workspace.Worktree, to Destination, env
 	}
 	_, err = repository.Output(ctx, nil, []string{"push", "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"}, url, branch+":"+branch)
 	if failure, ok := errors.AsType[*git.Failure](err); ok {
-		return "", finding.Refuse("push", "the push failed: "+failure.Explanation(secrets...),
+		return "", rule.Push.Refuse("the push failed: "+failure.Explanation(secrets...),
 			"See that GITEA_TOKEN may write to the repository, that the certificate is trusted (--ca-file), and that the branch is not behind.")
 	}
 	return branch, err
@@ -59,19 +59,19 @@ func Push(ctx context.Context, worktree *workspace.Worktree, to Destination, env
 func originURL(config git.Config, baseURL string, wanted git.Repository) (string, error) {
 	forge, err := git.ParseForge(baseURL)
 	if err != nil {
-		return "", finding.Refuse("origin", fmt.Sprintf("GITEA_BASE_URL %v", err), "Set it to the server's address, such as https://git.example.com.")
+		return "", rule.Origin.Refuse(fmt.Sprintf("GITEA_BASE_URL %v", err), "Set it to the server's address, such as https://git.example.com.")
 	}
 	url, origins := forge.URL(wanted), config.OriginURLs()
 	fix := fmt.Sprintf("If this is the right workspace, make %s the one URL of origin.", url)
 	if len(origins) != 1 {
-		return "", finding.Refuse("origin", fmt.Sprintf("the origin has %d URLs", len(origins)), fix)
+		return "", rule.Origin.Refuse(fmt.Sprintf("the origin has %d URLs", len(origins)), fix)
 	}
 	actual, err := forge.Repository(origins[0])
 	if err != nil {
-		return "", finding.Refuse("origin", fmt.Sprintf("the origin %v", err), fix)
+		return "", rule.Origin.Refuse(fmt.Sprintf("the origin %v", err), fix)
 	}
 	if !strings.EqualFold(string(actual), string(wanted)) { // as Gitea compares them
-		return "", finding.Refuse("origin", fmt.Sprintf("the origin is %s, not %s", actual, wanted), fix)
+		return "", rule.Origin.Refuse(fmt.Sprintf("the origin is %s, not %s", actual, wanted), fix)
 	}
 	return url, nil
 }

@@ -14,8 +14,8 @@ import (
 
 	"switchgate/internal/agent/environ"
 	"switchgate/internal/agent/workspace"
-	"switchgate/internal/output/finding"
-	"switchgate/internal/system/git"
+	"switchgate/internal/output/printable"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/safefile"
 )
 
@@ -136,5 +136,5 @@ func refuseUnread(path string, err error) error {
 }
 
 func refuse(path, reason, fix string) error {
-	return finding.Refuse("secrets", git.Printable(path)+" "+reason, fix)
+	return rule.SecretsDirectory.Refuse(printable.Text(path)+" "+reason, fix)
 }

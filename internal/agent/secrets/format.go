@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"switchgate/internal/agent/environ"
-	"switchgate/internal/system/git"
+	"switchgate/internal/output/printable"
 )
 
 // Parse turns the files of dir, given by name, into variables. A file named like a variable becomes that variable,
@@ -19,7 +19,7 @@ func Parse(dir string, contents map[string]string) (variables environ.Variables,
 		switch file, text := filepath.Join(dir, name), strings.TrimPrefix(contents[name], "\ufeff"); {
 		case strings.HasPrefix(name, "."):
 		case !isExported(name):
-			skipped = append(skipped, git.Printable(name))
+			skipped = append(skipped, printable.Text(name))
 		case strings.HasSuffix(name, bundleSuffix):
 			if err := parseBundle(file, text, bundled); err != nil {
 				return nil, nil, err

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/output/finding"
-	"switchgate/internal/system/git"
+	"switchgate/internal/output/printable"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/safefile"
 )
 
@@ -77,7 +77,7 @@ func (t *tree) addEntry(name string, entry fs.DirEntry) error {
 		t.directories = append(t.directories, name)
 	}
 	if int64(len(t.files)+len(t.directories)) > t.limit {
-		return finding.Refuse("snapshot", fmt.Sprintf("the worktree has more than %d files and directories", t.limit),
+		return rule.Snapshot.Refuse(fmt.Sprintf("the worktree has more than %d files and directories", t.limit),
 			"Remove build output from it, or raise SWITCHYARD_VERIFIER_SNAPSHOT_MAX_FILES.")
 	}
 	return nil
@@ -104,5 +104,5 @@ func unusable(name string, err error) error {
 }
 
 func refuse(name, reason, fix string) error {
-	return finding.Refuse("snapshot", git.Printable(name)+" "+reason, fix)
+	return rule.Snapshot.Refuse(printable.Text(name)+" "+reason, fix)
 }

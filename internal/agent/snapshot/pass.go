@@ -11,10 +11,10 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"switchgate/internal/output/rule"
+
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
-
-	"switchgate/internal/output/finding"
 )
 
 const (
@@ -102,7 +102,7 @@ func (b *batch) add(ctx context.Context, path string) error {
 		return unusable(path, errSpecial)
 	}
 	if stat.Size > b.limit || b.total.Add(stat.Size) > b.limit {
-		return finding.Refuse("snapshot", fmt.Sprintf("the worktree holds more than %d bytes", b.limit),
+		return rule.Snapshot.Refuse(fmt.Sprintf("the worktree holds more than %d bytes", b.limit),
 			"Remove build output from it, or raise SWITCHYARD_VERIFIER_SNAPSHOT_MAX_BYTES.")
 	}
 	mode := GitMode(stat.Mode)

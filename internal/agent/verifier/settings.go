@@ -13,6 +13,7 @@ import (
 	"switchgate/internal/agent/workspace"
 	"switchgate/internal/command"
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 )
 
 const (
@@ -40,9 +41,9 @@ func ParseSettings(lookup func(key string) (string, bool)) (Settings, error) {
 	policy, err := command.ParsePolicy(lookup)
 	refusals := []error{err}
 	refuse := func(key, wanted string) {
-		refusals = append(refusals, finding.Refusal{{
-			Rule: "verifier-limit", Severity: finding.Error, Key: key, Message: key + " is not " + wanted, Fix: "Correct it, or unset it for the default.",
-		}})
+		refusals = append(refusals, finding.Refusal{
+			rule.VerifierLimit.At(rule.Place{Key: key}, key+" is not "+wanted, "Correct it, or unset it for the default."),
+		})
 	}
 	get := func(key string) string {
 		text, _ := lookup(key)

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"switchgate/internal/system/git"
+	"switchgate/internal/output/printable"
 	"switchgate/internal/system/safefile"
 )
 
@@ -67,7 +67,7 @@ func CheckDedicated(path string, others ...string) Problems {
 	var problems Problems
 	for _, other := range others {
 		if within(path, other) || within(other, path) {
-			problems = append(problems, Problem{NotDedicated, path, "overlaps " + git.Printable(other), fix})
+			problems = append(problems, Problem{NotDedicated, path, "overlaps " + printable.Text(other), fix})
 		}
 	}
 	return problems

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/git"
 	"switchgate/internal/system/safefile"
 )
@@ -52,7 +52,7 @@ func Init(ctx context.Context, checkout string, paths Paths) ([]string, error) {
 // relative paths inside checkout. What exists must be safe for the calling user: no owner or mode is changed.
 func PlanInit(ctx context.Context, checkout string, paths Paths) ([]Step, error) {
 	if filepath.Clean(cmp.Or(paths.Workspace, DefaultPath)) != filepath.Clean(DefaultPath) {
-		return nil, finding.Refuse("workspace-not-default", "OPENCODE_WORKSPACE is not the development default, "+DefaultPath,
+		return nil, rule.WorkspaceNotDefault.Refuse("OPENCODE_WORKSPACE is not the development default, "+DefaultPath,
 			"Unset it for development. For production, clone the project there and follow production-config-check.")
 	}
 	var plan initPlan

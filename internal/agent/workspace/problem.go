@@ -12,7 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"switchgate/internal/output/finding"
-	"switchgate/internal/system/git"
+	"switchgate/internal/output/printable"
+	"switchgate/internal/output/rule"
 )
 
 // Kind sorts problems, so that a caller can choose a rule name and a severity.
@@ -45,14 +46,16 @@ type Problem struct {
 // Problems is all that a check found. Nil means none.
 type Problems []Problem
 
-// Finding words the problem as an error of the rule "workspace-KIND".
+var ruleOfKind = map[Kind]*rule.Rule{
+	Missing: rule.WorkspaceMissing, Unchecked: rule.WorkspaceUnchecked, NotCanonical: rule.WorkspaceNotCanonical,
+	WrongType: rule.WorkspaceWrongType, WrongOwner: rule.WorkspaceWrongOwner, WrongMode: rule.WorkspaceWrongMode,
+	NotDedicated: rule.WorkspaceNotDedicated, BadMarker: rule.WorkspaceBadMarker, NotTopLevel: rule.WorkspaceNotTopLevel,
+	BadGitConfig: rule.WorkspaceGit, BadRemote: rule.WorkspaceGitRemote, NotManaged: rule.WorkspaceNotManaged,
+}
+
+// Finding words the problem as an error of its kind's rule.
 func (p Problem) Finding() finding.Finding {
-	return finding.Finding{
-		Rule:     "workspace-" + string(p.Kind),
-		Severity: finding.Error,
-		Message:  git.Printable(p.Path) + " " + p.Reason,
-		Fix:      p.Fix,
-	}
+	return ruleOfKind[p.Kind].Says(printable.Text(p.Path)+" "+p.Reason, p.Fix)
 }
 
 // Err returns the problems as a finding.Refusal, or nil when there are none.
@@ -90,5 +93,5 @@ func unopened(path string, err error) Problems {
 
 // shellWord quotes a path for a command that the user will paste.
 func shellWord(path string) string {
-	return "'" + strings.ReplaceAll(git.Printable(path), "'", `'\''`) + "'"
+	return "'" + strings.ReplaceAll(printable.Text(path), "'", `'\''`) + "'"
 }

@@ -6,9 +6,6 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
-
-	"switchgate/internal/system/systemd"
-	"switchgate/templates"
 )
 
 // watchBridges has the recovery unit ask Docker about each network that gets its first container.
@@ -33,15 +30,5 @@ func (g *guard) watchBridges(ctx context.Context) {
 				go g.startRecovery(ctx, "a new bridge is up")
 			}
 		}
-	}
-}
-
-func (g *guard) startRecovery(ctx context.Context, reason string) {
-	var manager systemd.Manager
-	defer manager.Close()
-	// The first start may only join a run that has already looked. The second begins after this event.
-	_ = manager.Start(ctx, templates.RecoverUnit)
-	if err := manager.Trigger(ctx, templates.RecoverUnit); err != nil {
-		g.log.Printf("%s; run `sudo switchgate repair` (%v)", reason, err)
 	}
 }

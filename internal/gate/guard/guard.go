@@ -1,3 +1,4 @@
+// Package guard is the daemon that keeps the gate in the kernel: at boot, after a flush, and after any edit.
 package guard
 
 import (
@@ -7,61 +8,68 @@ import (
 	"net"
 	"os"
 	"runtime/debug"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
+	"switchgate/internal/gate/enforce"
+	"switchgate/internal/system/systemd"
 	"switchgate/nft"
+	"switchgate/ufw"
 )
 
 const (
 	// iptablesPause gathers a burst of Docker's or UFW's edits into one look at the table.
 	iptablesPause = 15 * time.Millisecond
-	retryPause    = time.Second
-	idlePause     = time.Second
+	// reviewPause lets a run that has just ended, or a ufw command, finish before the guard looks at what it left.
+	reviewPause = 150 * time.Millisecond
+	retryPause  = time.Second
+	idlePause   = time.Second
 	// gcPercent also sets the heap's floor, which by default is 4 MiB of garbage.
 	gcPercent = 50
 )
 
 type guard struct {
-	Enforcer
-	log *log.Logger
-	// owners holds, for each stack, the connection whose gate is enforced in place of the stored one.
-	owners map[string]net.Conn
+	conn *nft.Conn
+	log  *log.Logger
 
-	forwardingDue, retryDue, idleDue <-chan time.Time
-	iptablesAuthor                   string
+	// table and bridges are what the records stood for when they were last read.
+	table   nft.Table
+	bridges []ufw.Bridge
+	// damaged names the stacks that have been reported as closed.
+	damaged map[string]bool
+	// socketStored means that systemd has a copy of conn.
+	socketStored bool
+
+	forwardingDue, reviewDue, retryDue, idleDue <-chan time.Time
+	iptablesAuthor                              string
 }
 
-// Run guards the host until ctx ends. The ordinary tables stay when it returns.
-func Run(ctx context.Context, logger *log.Logger) error {
+// Run guards the host until ctx ends. The ordinary table stays when it returns, and so does the held one while systemd keeps its socket.
+func Run(ctx context.Context, logger *log.Logger) (err error) {
 	debug.SetGCPercent(gcPercent)
-	conn, err := nft.Dial()
-	if err != nil {
+	g := &guard{log: logger}
+	if stored := systemd.StoredDescriptor(); stored != nil {
+		g.conn, g.socketStored = nft.Adopt(stored), true
+	} else if g.conn, err = nft.Dial(); err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer g.conn.Close()
 	// Watching starts first, so that no edit falls between a load and the watch.
-	commits, err := conn.Watch(ctx)
+	commits, err := g.conn.Watch(ctx)
 	if err != nil {
 		return err
 	}
-	// Listening comes before reading the state. An installer that finds no guard commits by itself,
-	// and a guard that had already read the old generation would then put that back.
-	_ = os.Remove(socketPath)
-	listener, err := net.Listen("unix", socketPath)
+	// Listening comes before reading the records. A run that finds no guard loads the gate by itself,
+	// and a guard that had already read the old records would then put the old gate back.
+	_ = os.Remove(enforce.SocketPath)
+	listener, err := net.Listen("unix", enforce.SocketPath)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
 
-	g := &guard{Conn: conn, holds: true, log: logger, owners: map[string]net.Conn{}}
-	if err := g.LoadStored(g.reportClosed); err != nil {
-		logger.Printf("no gate could be loaded for %v", err)
-		g.retryDue = time.After(retryPause)
-	}
+	g.reload()
 	g.syncForwarding(ctx)
 	calls := make(chan call)
 	go accept(listener, calls)
@@ -75,7 +83,7 @@ func (g *guard) loop(ctx context.Context, commits <-chan nft.Commit, calls <-cha
 	if interval, _ := daemon.SdWatchdogEnabled(false); interval > 0 {
 		watchdog = time.Tick(interval / 3)
 	}
-	g.idleDue = time.After(idlePause)
+	g.reviewDue = time.After(reviewPause)
 	for {
 		select {
 		case <-ctx.Done():
@@ -87,13 +95,14 @@ func (g *guard) loop(ctx context.Context, commits <-chan nft.Commit, calls <-cha
 			g.react(commit)
 		case c := <-calls:
 			g.answer(ctx, c)
-			g.idleDue = time.After(idlePause)
 		case <-g.forwardingDue:
-			g.forwardingDue = nil
 			g.syncForwarding(ctx)
+		case <-g.reviewDue:
+			g.reload()
+			g.review(ctx)
 		case <-g.retryDue:
-			g.retryDue = nil
-			g.react(nft.Commit{Overrun: true})
+			g.reload()
+			g.syncForwarding(ctx)
 		case <-g.idleDue:
 			debug.FreeOSMemory()
 		case <-watchdog:
@@ -103,41 +112,24 @@ func (g *guard) loop(ctx context.Context, commits <-chan nft.Commit, calls <-cha
 }
 
 func (g *guard) react(commit nft.Commit) {
-	for _, stack := range g.stacks() {
-		if commit.Overrun || slices.Contains(commit.Stacks, stack) {
-			g.repair(stack, commit)
-		}
+	if commit.Overrun || commit.Gate {
+		g.repair(commit)
 	}
 	if commit.Overrun || commit.Iptables {
-		g.iptablesAuthor = commit.Author()
+		g.iptablesAuthor, g.reviewDue = commit.Author(), time.After(reviewPause)
 		if g.forwardingDue == nil {
 			g.forwardingDue = time.After(iptablesPause)
 		}
 	}
 }
 
-func (g *guard) repair(stack string, commit nft.Commit) {
-	// Nobody else can edit the held table, so only a retry has to read it.
-	drift, err := g.load(stack, commit.Overrun)
-	if author := commit.Author(); err != nil {
-		g.log.Printf("could not repair the gate of %s after a change by %s: %v", stack, author, err)
-		g.retryDue = time.After(retryPause)
-	} else if len(drift) > 0 {
-		g.log.Printf("repaired the gate of %s after a change by %s: %s", stack, author, strings.Join(drift, "; "))
-	}
-	g.idleDue = time.After(idlePause)
-}
-
 func (g *guard) syncForwarding(ctx context.Context) {
-	changed, err := g.Forwarding(ctx)
+	g.forwardingDue = nil
+	changed, err := ufw.SyncForwarding(ctx, g.bridges)
 	if err != nil {
 		g.log.Printf("could not put UFW in charge of the bridges: %v", err)
 		g.retryDue = time.After(retryPause)
 	} else if changed && g.iptablesAuthor != "" {
 		g.log.Printf("rewrote the FORWARD jump to UFW after a change by %s", g.iptablesAuthor)
 	}
-}
-
-func (g *guard) reportClosed(stack string, damage error) {
-	g.log.Printf("%s is closed to everyone, because %v. To recover, run `sudo install-web-gate --force` in its folder.", stack, damage)
 }

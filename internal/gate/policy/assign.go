@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"go4.org/netipx"
+	"switchgate/internal/output/rule"
 
-	"switchgate/internal/output/finding"
+	"go4.org/netipx"
 )
 
 // assignable is where subnets come from, in order. Docker's own pools start at 172.17 and rarely reach these.
@@ -51,7 +51,7 @@ func (p Policy) Assign(around Surroundings, size map[string]int) (Policy, error)
 			} else if onHost, err := takenOnHost(); err != nil {
 				return p, err
 			} else if network.Subnet = freeSubnet(slices.Concat(taken, onHost), bits); !network.Subnet.IsValid() {
-				return p, finding.Refuse("subnet-exhausted", fmt.Sprintf("every subnet that switchgate could give network %s is routed elsewhere", network.Name),
+				return p, rule.SubnetExhausted.Refuse(fmt.Sprintf("every subnet that switchgate could give network %s is routed elsewhere", network.Name),
 					"Give the network a subnet of your own under `ipam:`.")
 			}
 			taken = append(taken, network.Subnet)
@@ -137,7 +137,7 @@ func (n *Network) assignAddresses(before Network) error {
 			}
 		}
 		if !free(next) {
-			return finding.Refuse("subnet-full", fmt.Sprintf("network %s has no address outside its ip_range to pin %s to", n.Name, member.Service),
+			return rule.SubnetFull.Refuse(fmt.Sprintf("network %s has no address outside its ip_range to pin %s to", n.Name, member.Service),
 				"Make the subnet larger, or its ip_range smaller.")
 		}
 		member.Address, used[next] = next, true

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"net/netip"
+	"slices"
 )
 
 // Gate is a policy with every name resolved to a bridge or an address. Ports are in order: the first match decides.
@@ -99,3 +100,6 @@ func (n Network) AddressOf(service string) netip.Addr {
 
 // Empty reports whether the gate guards nothing.
 func (g Gate) Empty() bool { return len(g.Bridges)+len(g.Ports) == 0 }
+
+// HasBridge reports whether the gate has that bridge, with that subnet.
+func (g Gate) HasBridge(bridge Bridge) bool { return slices.ContainsFunc(g.Bridges, bridge.Is) }

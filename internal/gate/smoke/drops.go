@@ -11,7 +11,6 @@ import (
 	"github.com/vishvananda/netns"
 	"golang.org/x/sync/errgroup"
 
-	"switchgate/installer"
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/system/docker"
 	"switchgate/nft"
@@ -51,11 +50,11 @@ func (t *tester) probeDrops(ctx context.Context) error {
 		probes.Go(func() error { drops[i].send(ctx); return nil })
 	}
 	_ = probes.Wait()
-	after, err := installer.Observe(ctx, []string{t.Store.Stack})
+	after, err := t.observer.Records()
 	if err != nil {
 		return err
 	}
-	t.judgeDrops(drops, after[0].Counters)
+	t.judgeDrops(drops, after.Gate.Counters)
 	return nil
 }
 
@@ -73,11 +72,11 @@ func (t *tester) judgeDrops(drops []drop, after map[string]nft.Counter) {
 		}
 		switch counted := after[d.counter].Dropped >= t.Counters[d.counter].Dropped+expected; {
 		case d.answered:
-			t.judge(d.claim, Packets, "the probe was answered", t.repair())
+			t.judge(d.claim, Packets, "the probe was answered", t.RepairFix())
 		case !counted && d.dockerFirst && t.GateActive:
 			t.unproven(d.claim, "there was no answer, but the probe did not get as far as the gate: Docker 28 and later drop it first")
 		default:
-			t.judge(d.claim, Packets, unless(counted, "the gate did not drop the probe"), t.repair())
+			t.judge(d.claim, Packets, unless(counted, "the gate did not drop the probe"), t.RepairFix())
 		}
 	}
 }
@@ -161,14 +160,16 @@ func (t *tester) containmentDrops(container docker.Container, namespace netns.Ns
 			from:  namespace, protocol: policy.TCP, to: netip.AddrPortFrom(to, discardPort), counter: counter,
 		})
 	}
-	stored, _ := t.Store.Policy(t.State.Active())
-	for _, network := range stored.Networks {
+	for _, network := range t.Policy.Networks {
 		if _, attached := addressOn(container, policy.Bridge{Subnet: network.Subnet}); attached && network.Contained {
 			add(network.Gateway, nft.Leaving(network.Bridge))
 		}
 	}
-	if slices.ContainsFunc(t.Gate.Proxies, func(proxy policy.GatedProxy) bool { return proxy.Service == container.Service() }) {
-		add(outside.host[0], nft.ProxyRefused(container.Service()))
+	for _, proxy := range t.Gate.Proxies {
+		if proxy.Service == container.Service() {
+			add(outside.host[0], nft.ProxyRefused(proxy))
+			break // The probe leaves by one address.
+		}
 	}
 	return drops
 }

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 
-	"switchgate/installer"
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/observe"
 	"switchgate/internal/state"
+	"switchgate/internal/status"
 	"switchgate/internal/system/docker"
 	"switchgate/ufw"
 )
@@ -50,7 +52,8 @@ type Report struct {
 }
 
 type tester struct {
-	installer.Observation
+	status.Observation
+	observer   *observe.Observer
 	report     *Report
 	containers []docker.Container
 }
@@ -58,26 +61,32 @@ type tester struct {
 // Run tests a stack. It adds one veth pair to the host for the time of the probes.
 func Run(ctx context.Context, name string) (Report, error) {
 	report := Report{Checks: []Check{}}
-	err := installer.RequireRoot()
-	if err == nil {
-		report.Stack, err = installer.Choose(name)
-	}
+	observer, err := observe.New()
 	if err != nil {
 		return report, err
 	}
-	// The probes are judged by counters, which a concurrent change would reset.
-	lock, err := state.HostMutex.Lock(ctx, func() {})
+	defer observer.Close()
+	if report.Stack, err = state.Host.Choose(name); err != nil {
+		return report, err
+	}
+	// The probes are judged by counters, which a change to the stack may reset.
+	for _, mutex := range []state.Mutex{state.Store{Stack: report.Stack}.Mutex(), state.ProbeMutex} {
+		lock, err := mutex.Lock(ctx, func() {})
+		if err != nil {
+			return report, err
+		}
+		defer lock.Close()
+	}
+	host, err := observer.Host(ctx, nil)
 	if err != nil {
 		return report, err
 	}
-	defer lock.Close()
-	observations, err := installer.Observe(ctx, []string{report.Stack})
-	if err != nil {
+	t := tester{observer: observer, report: &report}
+	if t.Observation, err = status.Observe(ctx, observer, host, report.Stack); err != nil {
 		return report, err
 	}
-	t := tester{Observation: observations[0], report: &report}
 	if docker.Running() {
-		if t.containers, err = docker.New().Containers(ctx, report.Stack); err != nil {
+		if t.containers, err = observer.Docker.Containers(ctx, report.Stack); err != nil {
 			return report, err
 		}
 	}
@@ -100,16 +109,12 @@ func (t *tester) judge(claim string, method Method, problem, fix string) {
 		return
 	}
 	t.report.Checks = append(t.report.Checks, Check{claim, Fail, method, problem})
-	t.report.Findings = append(t.report.Findings, finding.Finding{
-		Rule: "smoke", Severity: finding.Error, Message: fmt.Sprintf("it is not true that %s: %s", claim, problem), Fix: fix,
-	})
+	t.report.Findings = append(t.report.Findings, rule.Smoke.Says(fmt.Sprintf("it is not true that %s: %s", claim, problem), fix))
 }
 
 func (t *tester) unproven(claim, why string) {
 	t.report.Checks = append(t.report.Checks, Check{claim, Unproven, None, why})
 }
-
-func (t *tester) repair() string { return "Run: sudo switchgate repair --stack " + t.Store.Stack }
 
 func unless(ok bool, problem string) string {
 	if ok {
@@ -121,13 +126,13 @@ func unless(ok bool, problem string) string {
 // readBack covers what no probe from this host can: a probe never arrives on the interface that the peers use.
 func (t *tester) readBack() {
 	t.report.Findings = append(t.report.Findings, t.Findings...)
-	t.judge("the nft gate admits exactly the listed sources and interfaces", ReadBack, unless(t.GateActive, "the kernel's table is not the generation's"), t.repair())
-	t.judge("the gate survives a flush", ReadBack, unless(t.Held || t.Gate.Empty(), "the guard holds no table"), t.repair())
+	t.judge("the nft gate admits exactly the listed sources and interfaces", ReadBack, unless(t.GateActive, "the kernel's table is not the generation's"), t.RepairFix())
+	t.judge("the gate survives a flush", ReadBack, unless(t.Held || t.Gate.Empty(), "the guard holds no table"), t.RepairFix())
 	t.judge("UFW is active and judges the stack's bridges", ReadBack,
 		unless(t.Filter.Active() && t.Filter.Judges(ufw.Bridges(t.Gate)), "its chains, or the jump to them, are not in place"), "Run `sudo ufw reload`, then `sudo switchgate repair`.")
 	const pinned = "no other UFW rule defeats switchgate's"
-	if i := slices.IndexFunc(t.Findings, func(f finding.Finding) bool { return f.Rule == ufw.Defeated }); i >= 0 {
-		t.judge(pinned, ReadBack, t.Findings[i].Message, t.Findings[i].Fix)
+	if len(t.Defeats) > 0 {
+		t.judge(pinned, ReadBack, t.Defeats[0].Message, t.Defeats[0].Fix)
 	} else if t.UFWPins(ufw.Rules(t.Gate)) {
 		t.judge(pinned, ReadBack, "", "")
 	} else {

@@ -22,6 +22,9 @@ type Finding struct {
 	Service  string   `json:"service,omitempty"`
 	File     string   `json:"file,omitempty"`
 	Line     int      `json:"line,omitempty"`
+
+	// Waiver is the reason for which the stack's files accept the finding, if they do.
+	Waiver string `json:"-"`
 }
 
 // List is the findings of one run.
@@ -30,4 +33,14 @@ type List []Finding
 // Blocks reports whether any finding is an error.
 func (l List) Blocks() bool {
 	return slices.ContainsFunc(l, func(f Finding) bool { return f.Severity == Error })
+}
+
+// With returns the list with those of the findings that it does not have yet.
+func (l List) With(findings ...Finding) List {
+	for _, f := range findings {
+		if !slices.Contains(l, f) {
+			l = append(l, f)
+		}
+	}
+	return l
 }

@@ -9,10 +9,11 @@ import (
 // Refusal is findings in the form of an error: the command understood the request and declined it.
 type Refusal List
 
-// Refuse returns a Refusal of one error.
-func Refuse(rule, message, fix string) error {
-	return Refusal{{Rule: rule, Severity: Error, Message: message, Fix: fix}}
-}
+// The rules of errors that are not refusals.
+const (
+	NoVerdictRule = "no-verdict"
+	FailedRule    = "failed"
+)
 
 func (r Refusal) Error() string {
 	lines := make([]string, len(r))
@@ -48,7 +49,7 @@ func Of(err error) List {
 		return List(refusal)
 	}
 	if missing, ok := errors.AsType[*NoVerdict](err); ok {
-		return List{{Rule: "no-verdict", Severity: Error, Message: missing.Error(), Fix: missing.Fix}}
+		return List{{Rule: NoVerdictRule, Severity: Error, Message: missing.Error(), Fix: missing.Fix}}
 	}
-	return List{{Rule: "failed", Severity: Error, Message: err.Error(), Fix: "Remove the cause and run the command again."}}
+	return List{{Rule: FailedRule, Severity: Error, Message: err.Error(), Fix: "Remove the cause and run the command again."}}
 }

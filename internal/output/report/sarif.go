@@ -71,7 +71,7 @@ func SARIF(w io.Writer, findings finding.List) {
 			driver.Rules = append(driver.Rules, sarifRule{f.Rule, sarifText{known.Summary}})
 		}
 		result := sarifResult{RuleID: f.Rule, RuleIndex: indexes[f.Rule], Level: f.Severity, Message: sarifText{f.Message}}
-		if reason, accepted := rule.Accepted(f); accepted {
+		if reason := f.Waiver; reason != "" {
 			result.Suppressions = []sarifSuppression{{"inSource", reason}}
 		} else {
 			result.Message.Text += ". Fix: " + f.Fix

@@ -11,8 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"switchgate/internal/output/finding"
-	"switchgate/internal/output/rule"
-	"switchgate/internal/system/git"
+	"switchgate/internal/output/printable"
 )
 
 // style is an ANSI attribute.
@@ -57,7 +56,7 @@ func Findings(w io.Writer, findings finding.List) {
 		if i > 0 {
 			out.WriteString("\n")
 		}
-		name := git.Printable(relative(dir, file))
+		name := printable.Text(relative(dir, file))
 		for _, errors := range []bool{true, false} {
 			for _, f := range byFile[file] {
 				if (f.Severity == finding.Error) == errors {
@@ -77,7 +76,7 @@ func (p painter) finding(out *strings.Builder, file string, f finding.Finding) {
 	if f.File != "" {
 		out.WriteString(p.paint(bold, file+":") + " ")
 	}
-	_, accepted := rule.Accepted(f)
+	accepted := f.Waiver != ""
 	colour := yellow
 	if f.Severity == finding.Error {
 		colour = red
@@ -94,7 +93,7 @@ func (p painter) finding(out *strings.Builder, file string, f finding.Finding) {
 func Verdict(w io.Writer, findings finding.List) {
 	var errors, warnings, accepted int
 	for _, f := range findings {
-		if _, ok := rule.Accepted(f); ok {
+		if f.Waiver != "" {
 			accepted++
 		} else if f.Severity == finding.Error {
 			errors++

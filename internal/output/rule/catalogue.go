@@ -58,16 +58,16 @@ var (
 	FloatingImage   = Container.warns("floating-image", "Every image has a version tag or a digest.").waivable()
 )
 
-// Rules about the writable binds of services with a numeric non-root `user`. Package bindmount makes their findings.
+// Rules about the writable binds of services with a numeric non-root `user`.
 var (
-	_ = Container.warns("bind-missing", "A writable bind exists. If not, install-systemd creates it.")
-	_ = Container.warns("bind-owner", "A writable bind belongs to the service's user. If not, install-systemd changes that one directory.")
-	_ = Container.refuses("bind-contents", "A writable bind that must change hands holds nobody else's files.")
-	_ = Container.refuses("bind-mode", "Only its owner can write to a writable bind.")
-	_ = Container.refuses("bind-shared", "No two users write to one bind.")
-	_ = Container.refuses("bind-symlink", "The path of a writable bind has no symlink.")
-	_ = Container.refuses("bind-system-directory", "A writable bind is neither a system directory nor a home.")
-	_ = Container.refuses("bind-unreadable", "A writable bind can be opened.")
+	BindMissing         = Container.warns("bind-missing", "A writable bind exists. If not, install-systemd creates it.")
+	BindOwner           = Container.warns("bind-owner", "A writable bind belongs to the service's user. If not, install-systemd changes that one directory.")
+	BindContents        = Container.refuses("bind-contents", "A writable bind that must change hands holds nobody else's files.")
+	BindMode            = Container.refuses("bind-mode", "Only its owner can write to a writable bind.")
+	BindShared          = Container.refuses("bind-shared", "No two users write to one bind.")
+	BindSymlink         = Container.refuses("bind-symlink", "The path of a writable bind has no symlink.")
+	BindSystemDirectory = Container.refuses("bind-system-directory", "A writable bind is neither a system directory nor a home.")
+	BindUnreadable      = Container.refuses("bind-unreadable", "A writable bind can be opened.")
 )
 
 // Rules about agents. No finding about an agent's containment can be waived.

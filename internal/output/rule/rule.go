@@ -1,4 +1,4 @@
-// Package rule is the catalogue of what the configuration check enforces, and words its findings safely.
+// Package rule is the catalogue of every rule that a finding can name, and words findings safely.
 package rule
 
 import (
@@ -7,7 +7,7 @@ import (
 	"switchgate/internal/output/finding"
 )
 
-// Rule is one thing that the check enforces. Its name is stable, since waivers and scripts use it.
+// Rule is one thing that switchgate enforces. Its name is stable, since waivers and scripts use it.
 type Rule struct {
 	Name     string
 	Group    Group
@@ -21,17 +21,23 @@ type Group string
 
 // The groups, in the order of the manual.
 const (
-	Input      Group = "Input files"
-	Network    Group = "Network and access"
-	Container  Group = "Containers"
-	Agent      Group = "Agents"
-	Secrets    Group = "Secrets"
-	Switchyard Group = "Switchyard"
-	General    Group = "General"
+	Input       Group = "Input files"
+	Network     Group = "Network and access"
+	Container   Group = "Containers"
+	Agent       Group = "Agents"
+	Secrets     Group = "Secrets"
+	Switchyard  Group = "Switchyard"
+	General     Group = "General"
+	Host        Group = "The host"
+	Running     Group = "Running a command"
+	InContainer Group = "Inside an agent's container"
 )
 
 // Groups lists every Group.
-var Groups = []Group{Input, Network, Container, Agent, Secrets, Switchyard, General}
+var Groups = []Group{Input, Network, Container, Agent, Secrets, Switchyard, General, Host, Running, InContainer}
+
+// JudgesFiles reports whether the configuration check applies the group's rules. The others need a host to look at.
+func (g Group) JudgesFiles() bool { return g != Host && g != Running && g != InContainer }
 
 var catalogue []*Rule
 
@@ -81,6 +87,12 @@ func (r *Rule) At(place Place, message, fix string) finding.Finding {
 		Key: place.Key, Service: place.Service, File: place.File, Line: place.Line,
 	}
 }
+
+// Says returns a finding of this rule that points at no place.
+func (r *Rule) Says(message, fix string) finding.Finding { return r.At(Place{}, message, fix) }
+
+// Refuse returns a finding of this rule as an error.
+func (r *Rule) Refuse(message, fix string) error { return finding.Refusal{r.Says(message, fix)} }
 
 // Log collects findings.
 type Log struct{ Findings finding.List }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/printable"
 	"switchgate/internal/system/safefile"
 )
 
@@ -47,7 +48,7 @@ func openOrCreate(path string, mode uint32) (*os.File, error) {
 	}
 	defer parent.Close()
 	if err := unix.Mkdirat(int(parent.Fd()), filepath.Base(path), mode); err != nil {
-		return nil, fmt.Errorf("create %s: %w", Quote(path), err)
+		return nil, fmt.Errorf("create %s: %w", printable.Path(path), err)
 	}
 	if err := parent.Sync(); err != nil {
 		return nil, err

@@ -12,7 +12,9 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"golang.org/x/sys/unix"
 
+	"switchgate/internal/output/printable"
 	"switchgate/internal/system/safefile"
+	"switchgate/internal/system/syspath"
 	"switchgate/internal/testhost/isolate"
 )
 
@@ -56,7 +58,7 @@ func TestSystemDirectoriesAndHomesAreRefused(t *testing.T) {
 		"/": true, "/etc": true, "/etc/app": true, "/usr/local/x": true, "/var/lib": true, "/var/lib/docker/x": true, "/root": true, "/home/someone": true,
 		"/home/someone/.ssh": true, "/root/.ssh": true, "/etcetera": false, "/var/lib/no-such-app": false, "/home/someone/stack/data": false,
 	} {
-		if Reserved(path) != refused {
+		if syspath.Reserved(path) != refused {
 			t.Errorf("%s: want refused to be %v", path, refused)
 		}
 	}
@@ -129,7 +131,7 @@ func TestSourceNoticesAUsersNewSymlink(t *testing.T) {
 
 func TestQuotedPathsSurviveAShell(t *testing.T) {
 	for _, path := range []string{"/srv/plain", "/srv/a b", "/srv/it's $(true) `true`", "/srv/\"q\"\\", "/srv/line\nbreak\x1b[0m'", "/srv/é"} {
-		echoed, err := exec.Command("bash", "-c", "printf %s "+Quote(path)).Output()
+		echoed, err := exec.Command("bash", "-c", "printf %s "+printable.Path(path)).Output()
 		if err != nil || string(echoed) != path {
 			t.Errorf("%q comes back as %q (%v)", path, echoed, err)
 		}

@@ -10,6 +10,8 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/printable"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/safefile"
 )
 
@@ -41,7 +43,7 @@ func Managed(project *types.Project) ([]Dir, finding.List) {
 				claimed[dir.Path] = dir
 				dirs = append(dirs, dir)
 			} else if first.Owner.UID != owner.UID {
-				findings = append(findings, dir.problem("bind-shared",
+				findings = append(findings, dir.problem(rule.BindShared,
 					fmt.Sprintf("is also written by %s, which runs as %s", first.Service, first.Owner),
 					"Run both services as one user, or mount it read-only in one of them."))
 			}
@@ -64,28 +66,6 @@ func ParseUser(user string) (owner safefile.Owner, numeric bool) {
 	return safefile.Owner{UID: int(uid), GID: int(gid)}, true
 }
 
-func (d Dir) problem(rule, what, fix string) finding.Finding {
-	return finding.Finding{
-		Rule: rule, Severity: finding.Error, Service: d.Service, Fix: fix,
-		Message: fmt.Sprintf("%s, a writable bind mount of %s, %s", Quote(d.Path), d.Service, what),
-	}
-}
-
-func (d Dir) notice(rule, what, fix string) finding.Finding {
-	f := d.problem(rule, what, fix)
-	f.Severity = finding.Warning
-	return f
-}
-
-// Quote writes a path so that it can be pasted into a shell and cannot steer a terminal.
-func Quote(path string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+@:,"
-	if strings.Trim(path, plain) == "" {
-		return path
-	}
-	escaped := strconv.Quote(path)
-	if escaped = escaped[1 : len(escaped)-1]; escaped != path {
-		return "$'" + strings.ReplaceAll(escaped, "'", `\'`) + "'"
-	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+func (d Dir) problem(broken *rule.Rule, what, fix string) finding.Finding {
+	return broken.At(rule.Place{Service: d.Service}, fmt.Sprintf("%s, a writable bind mount of %s, %s", printable.Path(d.Path), d.Service, what), fix)
 }

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/compose-spec/compose-go/v2/types"
+	"switchgate/internal/output/printable"
+	"switchgate/internal/output/rule"
 
-	"switchgate/internal/output/finding"
+	"github.com/compose-spec/compose-go/v2/types"
 )
 
 // Source is a host path that a container mounts, and where it led when it was installed.
@@ -50,7 +51,7 @@ func (s Source) Verify() error {
 	if resolveUserLinks(s.Path) == s.Resolved {
 		return nil
 	}
-	return finding.Refuse("bind-symlink", fmt.Sprintf("the bind mount %s leads somewhere else than when it was installed", Quote(s.Path)),
+	return rule.BindSymlink.Refuse(fmt.Sprintf("the bind mount %s leads somewhere else than when it was installed", printable.Path(s.Path)),
 		"Remove the new symlink in its path, or run install-systemd to accept it.")
 }
 

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"switchgate/internal/output/finding"
 )
@@ -24,6 +25,9 @@ const Socket = "/run/docker.sock"
 
 // ErrNotFound is Docker's answer about an object that does not exist.
 var ErrNotFound = errors.New("no such object")
+
+// ErrSilent means that the daemon did not answer in time.
+var ErrSilent = errors.New("no answer")
 
 // Client calls the Engine API without a version, so that every daemon answers in its own.
 type Client struct {
@@ -43,6 +47,13 @@ func Running() bool {
 	text, _ := os.ReadFile("/run/docker.pid")
 	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	return err == nil && pid > 0 && syscall.Kill(pid, 0) == nil
+}
+
+// WithPatience returns a context in which a daemon that hangs fails a call after that long.
+func WithPatience(ctx context.Context, patience time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, patience, &finding.NoVerdict{
+		Dependency: "asking Docker", Cause: fmt.Errorf("%w within %s", ErrSilent, patience), Fix: "See why with: sudo systemctl status docker",
+	})
 }
 
 // LiveRestore reports whether the daemon says that it leaves containers running while it is down.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"switchgate/internal/output/printable"
 )
 
 // Config is the settings of one config file, in order. Values and subsections may be secrets.
@@ -77,7 +79,7 @@ func (c Config) ForbiddenKeys() []string {
 		if s.subsection != "" {
 			key = s.section + ".*." + s.name
 		}
-		keys = append(keys, Printable(key))
+		keys = append(keys, printable.Text(key))
 	}
 	slices.Sort(keys)
 	return slices.Compact(keys)

@@ -140,3 +140,11 @@ func validHost(host string) bool {
 	}
 	return consistsOf(host, "._-") && host[0] != '-'
 }
+
+// consistsOf reports whether text is not empty and holds only ASCII letters, digits and punctuation.
+func consistsOf(text, punctuation string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(c rune) bool {
+		alphanumeric := c < utf8.RuneSelf && (unicode.IsLetter(c) || unicode.IsDigit(c))
+		return !alphanumeric && !strings.ContainsRune(punctuation, c)
+	})
+}

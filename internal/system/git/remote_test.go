@@ -7,6 +7,8 @@ import (
 	"testing"
 	"unicode"
 	"unicode/utf8"
+
+	"switchgate/internal/output/printable"
 )
 
 func TestRemotesThatAreAccepted(t *testing.T) {
@@ -48,12 +50,12 @@ func TestCredentialsAreRefusedAndMasked(t *testing.T) {
 			t.Errorf("%s: got %v", form, err)
 		}
 		for _, text := range []string{raw, "unable to access '" + raw + "': 403"} {
-			if shown := Echo(text); strings.Contains(shown, secret) {
+			if shown := printable.Masked(text); strings.Contains(shown, secret) {
 				t.Errorf("%s is shown as %s", form, shown)
 			}
 		}
 	}
-	if got := Echo("https://user:" + secret + "@host/a\x1b[2J"); got != `https://***@host/a\x1b[2J` {
+	if got := printable.Masked("https://user:" + secret + "@host/a\x1b[2J"); got != `https://***@host/a\x1b[2J` {
 		t.Errorf("got %s", got)
 	}
 }
@@ -83,7 +85,7 @@ func FuzzRemote(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, raw string) {
-		if shown := Echo(raw); utf8.RuneCountInString(shown) > EchoLimit || !utf8.ValidString(shown) || strings.ContainsFunc(shown, unicode.IsControl) {
+		if shown := printable.Masked(raw); utf8.RuneCountInString(shown) > printable.Limit || !utf8.ValidString(shown) || strings.ContainsFunc(shown, unicode.IsControl) {
 			t.Errorf("shown as %q", shown)
 		}
 		remote, err := ParseRemote(raw)

@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+
+	"switchgate/internal/output/printable"
 )
 
 // Runner runs Git in one directory. The child inherits none of our environment, reads no system or
@@ -91,7 +93,7 @@ func (f *Failure) Explanation(secrets ...string) string {
 	var lines []string
 	for line := range strings.Lines(text) {
 		if line = strings.TrimSpace(line); line != "" && len(lines) < mostLines {
-			lines = append(lines, Echo(line))
+			lines = append(lines, printable.Masked(line))
 		}
 	}
 	return strings.Join(lines, "; ")

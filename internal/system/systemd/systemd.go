@@ -11,6 +11,7 @@ import (
 	godbus "github.com/godbus/dbus/v5"
 
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/system/run"
 )
 
@@ -115,7 +116,7 @@ func (m *Manager) await(ctx context.Context, verb, unit string, queue job) error
 		return fmt.Errorf("%s %s: %w", verb, unit, context.Cause(ctx))
 	case result := <-done:
 		if result != "done" {
-			return finding.Refuse("unit-failed", fmt.Sprintf("systemd could not %s %s (%s)", verb, unit, result), "See why with: journalctl -u "+unit)
+			return rule.UnitFailed.Refuse(fmt.Sprintf("systemd could not %s %s (%s)", verb, unit, result), "See why with: journalctl -u "+unit)
 		}
 		return nil
 	}
@@ -138,8 +139,12 @@ func (m *Manager) ReloadLater(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return m.transient(ctx, fmt.Sprintf("switchgate-reload-%d.service", time.Now().UnixMilli()),
-		service("switchgate: load changed units", systemctl, "daemon-reload"))
+	return m.Spawn(ctx, "switchgate-reload", "switchgate: load changed units", systemctl, "daemon-reload")
+}
+
+// Spawn has systemd run a command once, outside the caller's sandbox, and does not wait for it.
+func (m *Manager) Spawn(ctx context.Context, name, description string, command ...string) error {
+	return m.transient(ctx, fmt.Sprintf("%s-%d.service", name, time.Now().UnixMilli()), service(description, command...))
 }
 
 // StartTimer has a timer run command after delay, until it succeeds. The timer outlives this process, but not a reboot.

@@ -12,8 +12,8 @@ import (
 	composeloader "github.com/compose-spec/compose-go/v2/loader"
 	"go.yaml.in/yaml/v4"
 
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/rule"
-	"switchgate/internal/system/git"
 )
 
 // OverlayName is the Compose file that is merged last, so that a vendor's files need no edit.
@@ -44,7 +44,7 @@ func (l *loader) discover() []origin {
 		files = slices.Concat(base, l.firstOf(dir, cli.DefaultOverrideFileNames))
 	} else {
 		l.fail(rule.ComposeFile, rule.Place{File: filepath.Join(dir, cli.DefaultFileNames[0])},
-			"there is no Compose file in "+git.Printable(dir), "Run the command in the stack's directory, or name the files with --env-file and -f.")
+			"there is no Compose file in "+printable.Text(dir), "Run the command in the stack's directory, or name the files with --env-file and -f.")
 		return nil
 	}
 

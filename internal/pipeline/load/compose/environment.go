@@ -12,9 +12,9 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"switchgate/envfile"
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/rule"
 	"switchgate/internal/pipeline/load/inputfile"
-	"switchgate/internal/system/git"
 )
 
 // Variable is one entry of a service's environment, and where its value comes from.
@@ -150,7 +150,7 @@ func (l *loader) readServiceFile(m *Model, service, attribute string, entry type
 func (m *Model) fileLabel(service, attribute, path string) string {
 	for _, item := range m.items(definitionID{"services", service}, attribute) {
 		if written := cmp.Or(item.get("path"), item); written.uses == nil && filepath.Base(written.text) == filepath.Base(path) {
-			return "the " + attribute + " " + git.Printable(written.text) + " of " + service
+			return "the " + attribute + " " + printable.Text(written.text) + " of " + service
 		}
 	}
 	return "a file that " + service + " takes variables from"

@@ -8,8 +8,8 @@ import (
 
 	"github.com/docker/go-units"
 
+	"switchgate/internal/output/printable"
 	"switchgate/internal/output/rule"
-	"switchgate/internal/system/git"
 )
 
 const (
@@ -96,7 +96,7 @@ func parseWaivers(s setting) map[string]string {
 		}
 		// The reason is shown, so its variables stay unexpanded.
 		if written := get(name).written(); written != nil {
-			waivers[name] = git.Echo(strings.TrimSpace(written.raw))
+			waivers[name] = printable.Masked(strings.TrimSpace(written.raw))
 		}
 	}
 	return waivers

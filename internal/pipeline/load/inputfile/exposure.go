@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"switchgate/internal/output/printable"
+	"switchgate/internal/system/syspath"
 
-	"switchgate/internal/release/bindmount"
-	"switchgate/internal/system/git"
+	"golang.org/x/sys/unix"
 )
 
 const maxLinks = 40
@@ -61,11 +61,11 @@ func (u User) OpenDirectory(dir string) (Exposure, bool) {
 
 func (u User) exposure(path string, info fs.FileInfo, sticky bool) (Exposure, bool) {
 	uid, gid := Owner(info)
-	name, quoted := git.Printable(path), bindmount.Quote(path)
+	name, quoted := printable.Text(path), printable.Path(path)
 	switch mode := info.Mode(); {
 	case !u.Trusts(info):
 		otherwise := fmt.Sprintf("run `sudo chown -h %d %s`", u.UID, quoted)
-		if bindmount.Reserved(path) {
+		if syspath.Reserved(path) {
 			otherwise = "move the stack out of " + quoted
 		}
 		return Exposure{

@@ -1,0 +1,156 @@
+package installer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"switchgate/internal/gate/policy"
+	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
+	"switchgate/internal/pipeline/plan"
+	"switchgate/internal/state"
+	"switchgate/internal/system/leased"
+)
+
+// change is one command's work on one stack.
+type change struct {
+	*session
+	store state.Store
+	// began is the stack's records before the run waited for anything, and stored is the same once it has the stack's lock.
+	began, stored state.Snapshot
+	// closing is the record under which this run takes access away.
+	closing state.Closing
+}
+
+// change runs work on a stack. If that fails, the stack ends in a whole generation, less the access that the run took away.
+func (s *session) change(ctx context.Context, name string, work func(*change) error) error {
+	if !state.ValidName(name) {
+		return rule.StackName.Refuse("a stack's name is 1 to 64 lower-case letters, digits, - and _", "Set another `name:` in the Compose file.")
+	}
+	c := &change{session: s, store: storeOf(name), closing: state.NewClosing(operator())}
+	c.began = c.store.Snapshot()
+	c.stored = c.began
+	s.result.Stack, s.result.Generation = name, c.began.Settled().Current
+	if err := work(c); err != nil {
+		return c.abandon(ctx, err)
+	}
+	return nil
+}
+
+// changeInstalled is change for the stack that is named, or the only one.
+func (s *session) changeInstalled(ctx context.Context, name string, work func(*change) error) error {
+	name, err := state.Host.Choose(name)
+	if err != nil {
+		return err
+	}
+	return s.change(ctx, name, work)
+}
+
+// closeFirst takes away the access that wanted does not give, before the run waits for any lock or for Docker.
+// acceptable is asked only if there is some. If it objects, the run decides later, with all that it has observed by then.
+func (c *change) closeFirst(ctx context.Context, wanted policy.Policy, acceptable func() error) error {
+	if c.options.DryRun {
+		return nil // The whole plan shows these steps too.
+	}
+	desired := plan.Desired{Stack: c.store.Stack, Policy: wanted, Closing: &c.closing, Revert: c.revert()}
+	closing := plan.Closing(desired, c.began)
+	if len(closing.Steps) == 0 || acceptable() != nil {
+		return nil //nolint:nilerr // The objection is raised again under the lock.
+	}
+	return c.perform(ctx, closing)
+}
+
+// lock takes the stack's lock. The run that had it may have died, so this recovers first.
+func (c *change) lock(ctx context.Context) error {
+	if err := c.locks.takeStack(ctx, c.store); err != nil {
+		return err
+	}
+	var err error
+	c.stored, err = c.recover(ctx, c.store)
+	// A recovery that fails must not stop anyone from closing a port.
+	for _, f := range finding.Of(err) {
+		f.Severity = finding.Warning
+		f.Message = "while recovering from an earlier run: " + f.Message
+		c.result.report(f)
+	}
+	c.result.Generation = c.stored.Settled().Current
+	return nil
+}
+
+// lockInstalled is lock for a command that needs a stack's history.
+func (c *change) lockInstalled(ctx context.Context) error {
+	if err := c.lock(ctx); err != nil {
+		return err
+	}
+	if c.stored.HistoryLost {
+		return c.stored.Damage
+	}
+	if c.stored.Settled().Current == 0 {
+		return rule.NotInstalled.Refuse(c.store.Stack+" is no longer installed", "Run `sudo install-web-gate` in the stack's folder.")
+	}
+	return nil
+}
+
+// acceptDamage lets --force go on from a history that is lost, with only the closed fallback to tell what is in use.
+func (c *change) acceptDamage(desired *plan.Desired) error {
+	if !c.stored.HistoryLost {
+		return nil
+	}
+	if _, damaged := errors.AsType[*state.Damaged](c.stored.Damage); !damaged || !c.options.Force {
+		return c.stored.Damage
+	}
+	desired.InUse = c.stored.Fallback
+	desired.DamagedState = c.store.Raw()
+	c.result.note("The damaged history of %s is set aside in %s.", c.store.Stack, leased.BackupDir)
+	return nil
+}
+
+// desire starts from the stack as it is stored, with the command's options.
+func (c *change) desire() plan.Desired {
+	desired := plan.Settled(c.stored, "", now())
+	desired.Force, desired.Revert = c.options.Force, c.revert()
+	return desired
+}
+
+// desirePolicy is desire for a command that states the whole policy. That replaces the closings that came before it, and no later one.
+func (c *change) desirePolicy(wanted policy.Policy) (plan.Desired, error) {
+	if plan.Overtaken(wanted, c.began, c.stored) {
+		return plan.Desired{}, rule.Overtaken.Refuse("while this run waited, another took away access that this one would give back",
+			"Check `sudo switchgate history`. If that access is wanted, run this command again.")
+	}
+	desired := plan.Desired{
+		Stack: c.store.Stack, Ledger: c.stored.Settled(), Policy: wanted, InUse: c.stored.State.InUse,
+		Closing: &c.closing, Force: c.options.Force, Revert: c.revert(), Time: now(),
+	}
+	for _, closing := range c.began.Closings {
+		desired.Absorbs = append(desired.Absorbs, closing.Name)
+	}
+	return desired, nil
+}
+
+func (c *change) revert() *plan.Revert {
+	if c.options.ConfirmWithin == 0 {
+		return nil
+	}
+	timer := fmt.Sprintf("switchgate-revert-%s-%d.timer", c.store.Stack, time.Now().UnixMilli())
+	return &plan.Revert{Timer: timer, Within: c.options.ConfirmWithin}
+}
+
+// converge takes the stack to what is desired.
+func (c *change) converge(ctx context.Context, desired plan.Desired) error {
+	p, err := c.plan(ctx, desired, c.stored.State)
+	if err != nil {
+		return err
+	}
+	if err := c.perform(ctx, p); err != nil {
+		return err
+	}
+	c.result.Changed = c.result.Changed || len(p.Steps) > 0
+	c.result.Generation = desired.Ledger.Current
+	if committed, err := c.store.Load(); err == nil && committed.Provisional != nil && !c.store.Confirmed(committed.Provisional) {
+		c.result.ConfirmBy = committed.Provisional.Deadline
+	}
+	return nil
+}

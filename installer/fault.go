@@ -1,6 +1,0 @@
-//go:build !faults
-
-package installer
-
-// faultPoint marks a place where the crash tests stop a run. In a release it is nothing.
-func faultPoint() error { return nil }
