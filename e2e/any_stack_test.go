@@ -179,7 +179,7 @@ func TestVendorStackGoesFromOpenToGated(t *testing.T) {
 	s.must("smoke")
 
 	rules := func() string {
-		return s.Shell("nft --stateless list table inet switchgate-shop; cat /etc/ufw/user*.rules")
+		return s.Shell("nft --stateless list table inet switchgate; cat /etc/ufw/user*.rules")
 	}
 	before := rules()
 	s.Run("docker", "rm", "--force", "shop-web-1")

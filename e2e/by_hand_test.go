@@ -138,16 +138,13 @@ func TestSlowInstallHoldsUpNoOtherStack(t *testing.T) {
 	mustChange(t, s, "install-web-gate", "--confirm-within", "1s")
 	s.Eventually("the other stack's deadline is kept", func() bool { return readHistory(s, "--stack", "switchyard").Current == 1 })
 
-	// A confirmation counts from when it is typed, though it has to wait for the run.
-	confirm := s.Start(s.Command("confirm", "--stack", "slow"))
-	s.Eventually("the clock is stopped", func() bool { return s.Shell("ls /run | grep -c confirmed || true") == "1" })
+	mustChange(t, s, "confirm", "--stack", "slow")
 	select {
 	case <-process.Done():
 		t.Fatalf("the slow install has ended: %s", process.Wait())
 	default:
 	}
 	process.Kill()
-	requireSame(t, "the confirmation", true, s.Decode(confirm.Wait()).Changed)
 	s.Reboot()
 	requireSame(t, "the confirmed generation", 1, readHistory(s, "--stack", "slow").Current)
 }

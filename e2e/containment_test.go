@@ -156,11 +156,11 @@ func TestAgentGetsOutOnlyThroughSquid(t *testing.T) {
 	places := []string{gateway, "192.168.77.10", lanAddress, proxyAddress, internetAddress}
 	requireSame(t, "what the agent reaches", []string{}, reachable(agent, places))
 	requireSame(t, "what Squid's container reaches", []string{internetAddress}, reachable(squid, places))
-	table := s.Run("nft", "list", "table", "inet", "switchgate-agent-lab")
+	table := s.Run("nft", "list", "table", "inet", "switchgate")
 	requireSame(t, "link-local addresses are in the proxy's drop set", true, strings.Contains(table, "169.254.0.0/16"))
 	s.must("smoke")
 
-	s.Shell("systemctl stop switchgate-gate; nft delete table inet switchgate-agent-lab")
+	removeNftGate(s.Server)
 	requireSame(t, "what the agent reaches without the gate", places, reachable(agent, places))
 	requireSame(t, "what Squid's container reaches without the gate", places, reachable(squid, places))
 }

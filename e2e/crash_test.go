@@ -42,6 +42,7 @@ type condition struct {
 const (
 	firstCommand  = "sleep 1000d"
 	secondCommand = "sleep 999d"
+	nobody        = "nobody"
 )
 
 // operation takes the host from one condition to the next.
@@ -56,7 +57,9 @@ var (
 	gateOnly = condition{Peer: proxyAddress}
 	running  = condition{proxyAddress, firstCommand}
 	repeered = condition{strangerAddress, firstCommand}
-	updated  = condition{proxyAddress, secondCommand}
+	// closed is where a change of the peer ends if it fails once the old one is revoked.
+	closed  = condition{nobody, firstCommand}
+	updated = condition{proxyAddress, secondCommand}
 
 	operations = []operation{
 		{"first gate", absent, gateOnly, []string{"install-web-gate"}},
@@ -150,9 +153,11 @@ func (s *subject) observe(when string) condition {
 	if status := s.Switchgate("status"); !status.OK {
 		s.t.Fatalf("%s: %s\n%s", when, status.Result, s.Run("journalctl", "--lines=30", "--unit=switchgate*"))
 	}
-	c.Peer = s.Shell(`nft list set inet switchgate-switchyard peers0 | grep -o '100\.[0-9.]*'`)
+	c.Peer = cmp.Or(s.Shell(`nft list table $1 | grep -o 'elements = { 100\.[0-9.]*' | cut -d ' ' -f 4 || true`, gateTable), nobody)
 	c.Command = strings.Trim(s.Run("docker", "ps", "--no-trunc", "--filter=name=^switchyard-other-1$", "--format={{.Command}}"), `"`)
-	if c.Command != "" {
+	if c.Peer == nobody {
+		requireSame(s.t, when+": a tailnet peer gets in", false, handshakes(s.Server, testhost.Proxy, harness.Web) || handshakes(s.Server, testhost.Stranger, harness.Web))
+	} else if c.Command != "" {
 		requirePeer(s.t, s.Server, c.Peer)
 	}
 	return c
@@ -160,7 +165,9 @@ func (s *subject) observe(when string) condition {
 
 func (s *subject) requireOldOrNew(op operation, when string) {
 	s.t.Helper()
-	if s.now = s.observe(when); s.now != op.from && s.now != op.to {
+	s.now = s.observe(when)
+	changesPeer := op.from == repeered || op.to == repeered
+	if s.now != op.from && s.now != op.to && (s.now != closed || !changesPeer) {
 		s.t.Fatalf("%s: the host is at %+v, which is neither %+v nor %+v", when, s.now, op.from, op.to)
 	}
 }
@@ -204,7 +211,7 @@ func (s *subject) injectAt(op operation, point int) bool {
 			s.recover()
 		}
 		s.requireOldOrNew(op, when)
-		if fault == "fail" && s.Decode(result).Changed != (s.now == op.to) {
+		if fault == "fail" && s.Decode(result).Changed != (s.now != op.from) {
 			s.t.Fatalf("%s: the host is at %+v, and the run says: %s", when, s.now, result)
 		}
 	}
@@ -322,32 +329,30 @@ func TestKilledRunIsUndoneWithoutACommand(t *testing.T) {
 func TestFullDiskAndReadOnlyEtcEndCleanly(t *testing.T) {
 	t.Parallel()
 	s := newSubject(t)
-	fails := func(cause string, op operation) {
-		t.Helper()
-		s.configure(op.to)
-		if c := tryChange(s.Server, op.args...); c.Status != 1 || c.Changed || !strings.Contains(c.Stdout, cause) {
-			t.Fatalf("%s: want a clean failure that names %q, got %s", op.name, cause, c.Result)
-		}
-		requireSame(t, "the host after "+op.name, op.from, s.observe(cause))
-	}
 	const readOnly, writable = "mount --bind /etc /etc; mount -o remount,bind,ro /etc", "umount --lazy /etc"
-	s.Shell(readOnly)
-	fails("read-only file system", operations[0])
-	s.Shell(writable)
 	s.install(gateOnly)
 	s.Shell(readOnly)
-	fails("read-only file system", operations[1])
+	if c := tryChange(s.Server, "install-systemd"); c.Status != 1 || c.Changed || !strings.Contains(c.Stdout, "read-only file system") {
+		t.Fatal(c.Result)
+	}
+	requireSame(t, "the host after a first release", gateOnly, s.observe("a read-only /etc"))
 	s.Shell(writable)
 	s.install(running)
 	s.Shell(readOnly)
-	fails("read-only file system", operations[2])
+	s.configure(repeered)
+	if c := tryChange(s.Server, "install-web-gate"); c.Status != 1 || !strings.Contains(c.Stdout, "read-only file system") {
+		t.Fatal(c.Result)
+	}
 	s.Shell(writable)
+	s.recover()
+	requireSame(t, "the host after a peer change", closed, s.observe("a read-only /etc"))
 
 	// Each round leaves one more page free, so that the disk fills at every write in turn.
 	s.Shell(`cp -a /var/lib/switchgate /root/state; mount -t tmpfs -o size=1m,mode=700 none /var/lib/switchgate
 		cp -a /root/state/. /var/lib/switchgate; systemctl restart switchgate-gate`)
 	for pages := 0; ; pages++ {
-		s.Shell(`cat /dev/zero >/var/lib/switchgate/.filler 2>/dev/null || true; truncate -s -$(($1 * 4096)) /var/lib/switchgate/.filler`, strconv.Itoa(pages))
+		s.install(running)
+		s.Shell(`rm -f /var/lib/switchgate/*/reserve; cat /dev/zero >/var/lib/switchgate/.filler 2>/dev/null || true; truncate -s -$(($1 * 4096)) /var/lib/switchgate/.filler`, strconv.Itoa(pages))
 		s.configure(repeered)
 		c := tryChange(s.Server, "install-web-gate")
 		if c.OK && pages > 0 {
@@ -355,10 +360,10 @@ func TestFullDiskAndReadOnlyEtcEndCleanly(t *testing.T) {
 		} else if !strings.Contains(c.Stdout, "no space left on device") {
 			t.Fatalf("with %d free pages: %s", pages, c.Result)
 		}
-		requirePeer(t, s.Server, proxyAddress)
+		requireSame(t, "the revoked peer gets in", false, handshakes(s.Server, testhost.Proxy, harness.Web))
 		s.Run("rm", "/var/lib/switchgate/.filler")
 		s.recover()
-		requireSame(t, "the host after a full disk", running, s.observe("a full disk"))
+		requireSame(t, "the host after a full disk", closed, s.observe("a full disk"))
 	}
 	requireSame(t, "the host with room enough", repeered, s.observe("room enough"))
 }

@@ -16,7 +16,7 @@ import (
 
 // BenchmarkGuardRepair times from the moment that a rule is put first in one of our chains until it no longer is.
 func BenchmarkGuardRepair(b *testing.B) {
-	gate := &nftables.Chain{Name: "prerouting", Table: &nftables.Table{Family: nftables.TableFamilyINet, Name: "switchgate-switchyard"}}
+	gate := &nftables.Chain{Name: "prerouting", Table: &nftables.Table{Family: nftables.TableFamilyINet, Name: "switchgate"}}
 	forward := &nftables.Chain{Name: "FORWARD", Table: &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "filter"}}
 	for _, test := range []struct {
 		chain   *nftables.Chain

@@ -12,7 +12,14 @@ import (
 	"switchgate/templates"
 )
 
-const gateTable = "inet switchgate-switchyard"
+const (
+	gateTable = "inet switchgate"
+	// webChain and proxySet are where the example's table admits the proxy. A set is named by its contents.
+	webChain = "to/tcp/8081/switchyard"
+	proxySet = "peers/03bbcf2c8a8812379c2d3419"
+	// admitStranger is a script that edits the table, which is $2.
+	admitStranger = `nft add element $2 ` + proxySet + ` '{ 100.64.0.66 }'`
+)
 
 func listGateTable(s *harness.Server) string {
 	return s.Try("nft", "--stateless", "list table "+gateTable).Stdout
@@ -62,30 +69,30 @@ func TestGuard(t *testing.T) {
 
 	for name, edit := range map[string]string{
 		"an inserted rule":   "insert rule TABLE prerouting accept",
-		"an anonymous set":   "insert rule TABLE published ip saddr { 100.64.0.66, 192.168.77.66 } accept",
-		"a flushed chain":    "flush chain TABLE published",
-		"an added element":   "add element TABLE peers0 { 100.64.0.66 }",
-		"a deleted element":  "delete element TABLE ports1 { 8081 }",
-		"a flushed set":      "flush set TABLE peers0",
+		"an anonymous set":   "insert rule TABLE CHAIN ip saddr { 100.64.0.66, 192.168.77.66 } accept",
+		"a flushed chain":    "flush chain TABLE CHAIN",
+		"an added element":   "add element TABLE SET { 100.64.0.66 }",
+		"a deleted element":  "delete element TABLE to/tcp { 8081 }",
+		"a flushed set":      "flush set TABLE SET",
 		"the dormant flag":   "add table TABLE { flags dormant; }",
 		"a drop policy":      "add chain TABLE forward { policy drop; }",
 		"an extra chain":     "add chain TABLE extra { type filter hook input priority 0; }",
-		"a renamed chain":    "rename chain TABLE published other",
-		"a verdict map":      "add map TABLE routes { type inet_service : verdict; elements = { 80 : jump published }; }",
+		"a renamed chain":    "rename chain TABLE CHAIN other",
+		"a verdict map":      "add map TABLE routes { type inet_service : verdict; elements = { 80 : jump CHAIN }; }",
 		"a deleted table":    "delete table TABLE",
 		"a table of its own": "delete table TABLE; add table TABLE; add chain TABLE prerouting { type nat hook prerouting priority -150; }",
 	} {
 		t.Run("repairs "+name, func(t *testing.T) {
 			s := server.With(t)
-			const logged = `repaired the gate of switchyard after a change by "nft" (pid `
+			const logged = `repaired the gate after a change by "nft" (pid `
 			before := strings.Count(unitJournal(s, templates.GateUnit), logged)
-			s.Run("nft", strings.ReplaceAll(edit, "TABLE", gateTable))
+			s.Run("nft", strings.NewReplacer("TABLE", gateTable, "CHAIN", webChain, "SET", proxySet).Replace(edit))
 			s.Eventually("the guard names the author", func() bool { return strings.Count(unitJournal(s, templates.GateUnit), logged) > before })
 			requireSame(t, "the table", setsAndChains(string(golden)), setsAndChains(listGateTable(s)))
 		})
 	}
 	t.Run("holds a table that nobody can edit", func(t *testing.T) {
-		if result := server.With(t).Try("nft", "flush chain "+gateTable+".held published"); !strings.Contains(result.Stderr, "not permitted") {
+		if result := server.With(t).Try("nft", "flush chain "+gateTable+".held "+webChain); !strings.Contains(result.Stderr, "not permitted") {
 			t.Fatal(result)
 		}
 	})

@@ -109,7 +109,7 @@ func TestGateHoldsThroughEveryEvent(t *testing.T) {
 	requireGated(t, s, "after it all")
 
 	// The same probes are still able to show a leak.
-	s.Shell(`systemctl stop "$1" && nft delete table inet switchgate-switchyard`, templates.GateUnit)
+	removeNftGate(s)
 	probes.requireAllConnect(s, "once the gate is taken away")
 	t.Logf("%d attempts", probes.stop())
 }

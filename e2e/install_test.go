@@ -6,6 +6,7 @@ import (
 
 	"switchgate/e2e/harness"
 	"switchgate/internal/testhost"
+	"switchgate/templates"
 )
 
 func TestInstallSystemdNeedsTheLiveGate(t *testing.T) {
@@ -28,11 +29,11 @@ func TestInstallSystemdNeedsTheLiveGate(t *testing.T) {
 	s.SetPeer(proxyAddress)
 
 	s.Run("systemctl", "stop", "switchgate-gate")
-	s.Run("nft", "add", "element", "inet", "switchgate-switchyard", "peers0", "{ "+strangerAddress+" }")
+	s.Run("nft", "add", "element", "inet", "switchgate", proxySet, "{ "+strangerAddress+" }")
 	refusesUntouched("after the live table is edited")
 
 	mustChange(t, s, "install-web-gate")
-	s.Run("iptables", "-F", "ufw-user-forward")
+	s.Shell(`systemctl stop "$1" && iptables -F ufw-user-forward`, templates.GateUnit)
 	refusesUntouched("after our UFW rule left the kernel")
 	installBoth(t, s)
 }
@@ -115,7 +116,7 @@ func TestRetiredPortAndBridgeStayClosed(t *testing.T) {
 
 	mustChange(t, s, "install-systemd")
 	requireSame(t, "the proxy on the new port", proxyAddress, harness.Visit(s.From(testhost.Proxy), newWeb).SeenAs)
-	if strings.Contains(s.Run("nft", "list", "table", "inet", "switchgate-switchyard"), "8081") {
+	if strings.Contains(s.Run("nft", "list", "table", "inet", "switchgate"), "8081") {
 		t.Error("the gate still names the old port")
 	}
 
@@ -236,8 +237,8 @@ func TestUnitRunsOnlyWhatWasInstalled(t *testing.T) {
 
 	s.Shell("systemctl stop switchgate-gate; mkdir /etc/systemd/system/switchgate-gate.service.d")
 	s.WriteFile("/etc/systemd/system/switchgate-gate.service.d/off.conf", "[Unit]\nConditionPathExists=/nowhere\n", 0o644)
-	s.Shell("systemctl daemon-reload; nft flush chain inet switchgate-switchyard published")
-	staysDown("has other rules in chain published")
+	s.Shell("systemctl daemon-reload; nft flush chain " + gateTable + " " + webChain)
+	staysDown("has other rules in chain " + webChain)
 }
 
 func TestBindMountsAreGivenAwayWithCare(t *testing.T) {

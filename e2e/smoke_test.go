@@ -94,11 +94,11 @@ func TestSmokeFailsForEachBrokenLayer(t *testing.T) {
 		packets, readBack []string
 	}{
 		{
-			"no nft gate", shell(`systemctl stop "$1" && nft delete table $2`), startGuard,
+			"no nft gate", shell(dropHeldTable + ` && nft delete table $2`), startGuard,
 			[]string{"dropped at web:8081", "dropped at host:11435", "dropped at the address of web", "dropped at the subnet"}, []string{"exactly the listed sources", "survives a flush"},
 		},
 		{
-			"one more source", shell(`systemctl stop "$1" && nft add element $2 peers0 '{ 100.64.0.66 }'`), startGuard,
+			"one more source", shell(`systemctl stop "$1" && ` + admitStranger), startGuard,
 			nil, []string{"exactly the listed sources"},
 		},
 		{
@@ -110,7 +110,7 @@ func TestSmokeFailsForEachBrokenLayer(t *testing.T) {
 			nil, []string{"no other UFW rule"},
 		},
 		{
-			"no UFW rule for the host port", shell(`iptables -F ufw-user-input`), shell(`switchgate repair`),
+			"no UFW rule for the host port", shell(`systemctl stop "$1" && iptables -F ufw-user-input`), shell(`switchgate repair`),
 			[]string{"api reaches the host"}, []string{"UFW's rules"},
 		},
 		{

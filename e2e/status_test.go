@@ -79,9 +79,10 @@ func TestStatusTellsWhatTheKernelDoes(t *testing.T) {
 	})
 	for _, test := range []struct{ drift, web, model string }{
 		{`systemctl stop "$1"`, "nft ufw", "nft ufw"},
-		{`systemctl stop "$1" && nft delete table $2`, "ufw", "ufw"},
-		{`systemctl stop "$1" && nft delete table $2 && iptables -I switchgate -j ACCEPT`, "", "ufw"},
-		{`iptables -F ufw-user-forward`, "nft ufw", "nft ufw"},
+		{`systemctl stop "$1" && nft delete table $2`, "nft ufw", "nft ufw"},
+		{dropHeldTable + ` && nft delete table $2`, "ufw", "ufw"},
+		{dropHeldTable + ` && nft delete table $2 && iptables -I switchgate -j ACCEPT`, "", "ufw"},
+		{`systemctl stop "$1" && iptables -F ufw-user-forward`, "nft ufw", "nft ufw"},
 		{`rm /etc/systemd/system/docker.service.d/50-switchgate.conf`, "nft ufw", "nft ufw"},
 		{`docker stop switchyard-other-1`, "nft ufw", "nft ufw"},
 	} {

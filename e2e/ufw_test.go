@@ -29,9 +29,16 @@ func awaitJumpFirst(s *harness.Server) {
 	})
 }
 
-// withoutNftGate stops the guard and deletes the table, and undoes that afterwards.
+// dropHeldTable is a script that stops the guard, whose unit is $1, and ends the table that it held.
+const dropHeldTable = `systemctl stop "$1" && systemctl clean --what=fdstore "$1"`
+
+func removeNftGate(s *harness.Server) {
+	s.Shell(dropHeldTable+` && nft delete table $2`, templates.GateUnit, gateTable)
+}
+
+// withoutNftGate puts the gate back afterwards.
 func withoutNftGate(s *harness.Server, work func()) {
-	s.Shell(`systemctl stop "$1" && nft delete table $2`, templates.GateUnit, gateTable)
+	removeNftGate(s)
 	work()
 	s.Run("systemctl", "start", templates.GateUnit)
 }

@@ -22,6 +22,8 @@ type change struct {
 	began, stored state.Snapshot
 	// closing is the record under which this run takes access away.
 	closing state.Closing
+	// goal is the history that the run has set out to store.
+	goal state.Ledger
 }
 
 // change runs work on a stack. If that fails, the stack ends in a whole generation, less the access that the run took away.
@@ -140,6 +142,7 @@ func (c *change) revert() *plan.Revert {
 
 // converge takes the stack to what is desired.
 func (c *change) converge(ctx context.Context, desired plan.Desired) error {
+	c.goal = desired.Ledger
 	p, err := c.plan(ctx, desired, c.stored.State)
 	if err != nil {
 		return err

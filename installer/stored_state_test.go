@@ -59,7 +59,7 @@ func TestVersion1StateOpensWhole(t *testing.T) {
 		t.Error(err)
 	}
 
-	gate := whole[policy.Policy](t, store, stored.Active().Policy).Gate().Covering(stored.InUse)
+	gate := store.Snapshot().Gate()
 	want := []policy.Grant{
 		{Who: "192.168.77.0/24 on eth0", What: "other:5300-5301/udp"}, {Who: "fd77::/64 on eth0", What: "other:5300-5301/udp"},
 		{Who: "100.64.0.21", What: "web:8081"}, {Who: "api (172.31.250.4)", What: "host:11435"},

@@ -68,6 +68,8 @@ func (c *change) describeEnd(ctx context.Context, undoErr error) error {
 		c.result.note("The host is as it was before.")
 	case current == 0:
 		c.result.note("The stack is uninstalled all the same.")
+	case moved && state.Same(after.Settled(), c.goal):
+		c.result.note("The change was made all the same.")
 	case moved:
 		c.result.note("The access that this run took away stays closed. `sudo switchgate rollback` restores generation %d. Data is not rolled back.", before.Settled().Current)
 	default:

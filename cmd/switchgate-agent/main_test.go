@@ -39,6 +39,7 @@ func TestLinksNoHostCode(t *testing.T) {
 		t.Fatalf("the list is incomplete: %s", output)
 	}
 	const allowed = `switchgate/cmd/switchgate-agent switchgate/internal/command switchgate/internal/output/finding switchgate/internal/system/git
+		switchgate/internal/output/rule switchgate/internal/output/printable
 		switchgate/internal/system/safefile switchgate/internal/agent/workspace github.com/spf13/pflag golang.org/x/sync/errgroup golang.org/x/sys/unix`
 	for path := range strings.FieldsSeq(string(output)) {
 		if !strings.HasPrefix(path, "switchgate/internal/agent/") && !slices.Contains(strings.Fields(allowed), path) {

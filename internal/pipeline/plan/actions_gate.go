@@ -74,6 +74,9 @@ func (a SyncUFW) String() string {
 type JudgeBridges struct{ Bridges []ufw.Bridge }
 
 func (a JudgeBridges) String() string {
+	if len(a.Bridges) == 0 {
+		return "stop sending the stack's traffic through UFW's route rules"
+	}
 	var names []string
 	for _, bridge := range a.Bridges {
 		names = append(names, bridge.Name)

@@ -74,7 +74,11 @@ type Call struct {
 }
 
 // Calls lists every call that drawn policies can tell apart.
-func Calls() []Call {
+func Calls() []Call { return everyCall }
+
+var everyCall = listCalls()
+
+func listCalls() []Call {
 	var calls []Call
 	for _, text := range peers {
 		peer := netip.MustParseAddr(text)
