@@ -52,7 +52,7 @@ secrets: {password: {file: ./password}}
 // inDir makes a stack's folder the one that commands run in.
 type inDir struct {
 	*harness.Server
-	t   *testing.T
+	t   testing.TB
 	dir string
 }
 
@@ -196,7 +196,7 @@ func mustRefuseIn(t *testing.T, s inDir, rule string, args ...string) {
 }
 
 // smallStack writes a one-service stack that publishes port for from.
-func smallStack(t *testing.T, s *harness.Server, name string, port int, from, networks string) inDir {
+func smallStack(t testing.TB, s *harness.Server, name string, port int, from, networks string) inDir {
 	d := inDir{s, t, "/opt/" + name}
 	s.WriteFile(d.dir+"/compose.yaml", fmt.Sprintf(`services:
   web:

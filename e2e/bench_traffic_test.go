@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -33,6 +34,7 @@ services:
 // trafficPath is the way from the proxy through a published port into a container.
 type trafficPath struct {
 	name                   string
+	server                 *harness.Server
 	gated                  bool
 	proxy                  *testhost.Network
 	listener               net.Listener
@@ -49,13 +51,7 @@ func BenchmarkTraffic(b *testing.B) {
 		newTrafficPath(b, "1 source", 1),
 		newTrafficPath(b, "10000 sources", 10000),
 	}
-	for range trafficRounds {
-		for _, i := range rand.Perm(len(paths)) {
-			if err := paths[i].proxy.Do(paths[i].measure); err != nil {
-				b.Fatalf("%s: %v", paths[i].name, err)
-			}
-		}
-	}
+	measureInTurns(b, paths)
 
 	rows := [][]string{{"gate", "connections/s", "cost", "MB/s", "cost"}}
 	for _, p := range paths {
@@ -68,9 +64,55 @@ func BenchmarkTraffic(b *testing.B) {
 	printBenchTable(rows)
 }
 
+// BenchmarkManyStacks sends to a container that no stack gates, since every packet on the host passes the gate's hooks.
+func BenchmarkManyStacks(b *testing.B) {
+	b.ReportMetric(0, "ns/op")
+	var paths []*trafficPath
+	for _, stacks := range []int{1, 1, 50} {
+		p := newTrafficPath(b, strconv.Itoa(stacks), 0)
+		for i := range stacks {
+			stack := smallStack(b, p.server, fmt.Sprintf("stack%d", i), 7000+i, proxyOnly, "")
+			stack.must("install-web-gate")
+		}
+		settleSystemd(p.server)
+		awaitIdleGuard(b, p.server)
+		paths = append(paths, p)
+	}
+	measureInTurns(b, paths)
+
+	rows := [][]string{{"gated stacks", "connections/s", "of the first", "MB/s", "of the first"}}
+	for _, p := range paths {
+		rows = append(rows, []string{
+			p.name,
+			fmt.Sprintf("%.0f", medianOf(p.connections)), fmt.Sprintf("%.3f", medianRatio(p.connections, paths[0].connections)),
+			fmt.Sprintf("%.0f", medianOf(p.megabytes)), fmt.Sprintf("%.3f", medianRatio(p.megabytes, paths[0].megabytes)),
+		})
+	}
+	printBenchTable(rows)
+}
+
+func measureInTurns(b *testing.B, paths []*trafficPath) {
+	for range trafficRounds {
+		for _, i := range rand.Perm(len(paths)) {
+			if err := paths[i].proxy.Do(paths[i].measure); err != nil {
+				b.Fatalf("%s: %v", paths[i].name, err)
+			}
+		}
+	}
+}
+
+// medianRatio compares each round with the same round of another path.
+func medianRatio(rates, base []float64) float64 {
+	var ratios []float64
+	for round, rate := range rates {
+		ratios = append(ratios, rate/base[round])
+	}
+	return medianOf(ratios)
+}
+
 func newTrafficPath(b *testing.B, name string, sources int) *trafficPath {
 	s := harness.UpEmpty(b)
-	p := &trafficPath{name: name, gated: sources > 0, proxy: s.From(testhost.Proxy)}
+	p := &trafficPath{name: name, server: s, gated: sources > 0, proxy: s.From(testhost.Proxy)}
 	peers := append(scatteredPeers(max(sources-1, 0)), "100.64.0.20")
 	s.WriteFile(harness.StackDir+"/compose.yaml", fmt.Sprintf(sinkCompose, strings.Join(peers, ", ")), 0o644)
 	if p.gated {
@@ -134,11 +176,7 @@ func (p *trafficPath) connected(use func(client, server net.Conn) error) error {
 
 // cost is the median loss against the same round with no gate.
 func (p *trafficPath) cost(rates, ungated []float64) string {
-	var losses []float64
-	for round, rate := range rates {
-		losses = append(losses, 100*(1-rate/ungated[round]))
-	}
-	loss := medianOf(losses)
+	loss := 100 * (1 - medianRatio(rates, ungated))
 	if !p.gated {
 		return fmt.Sprintf("%.1f%%", loss)
 	}

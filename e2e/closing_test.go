@@ -252,7 +252,10 @@ func TestLaterClosingOutlastsARevert(t *testing.T) {
 func TestForcedInstallOnDamagedStateStillReverts(t *testing.T) {
 	d := openDoor(t, proxyAddress)
 	d.WriteFile("/var/lib/switchgate/door/state.json", "damaged", 0o600)
+	subnets := func() string { return d.Shell("nft list map inet switchgate subnets/24") }
+	before := subnets()
 	d.must("install-web-gate", "--force", "--confirm-within=5s")
+	requireSame(t, "the gated subnets", before, subnets())
 	d.require("before the deadline", proxyAddress)
 	d.awaitClosed(proxyAddress, 5*time.Second+generous)
 	d.awaitCleanStatus()

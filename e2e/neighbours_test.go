@@ -78,3 +78,13 @@ func TestPageGetPastTheGate(t *testing.T) {
 	d.Reboot()
 	d.require("after a boot", proxyAddress, strangerAddress)
 }
+
+func TestAdmittedPeerSeesNoOutageBeforeANewSubnetIsDeployed(t *testing.T) {
+	d := openDoor(t, proxyAddress)
+	d.WriteFile(d.dir+"/compose.override.yaml", "networks: {default: {ipam: {config: [{subnet: 10.77.0.0/24}]}}}", 0o644)
+	d.must("install-web-gate")
+	d.require("between the two installers", proxyAddress)
+	d.must("install-systemd")
+	d.require("on the new subnet", proxyAddress)
+	withoutNftGate(d.Server, func() { d.require("behind UFW alone", proxyAddress) })
+}

@@ -58,6 +58,10 @@ func (c *change) assign(deployment *compile.Deployment, inUse policy.Gate) (poli
 		Previous: c.previous(),
 		Taken:    func() ([]netip.Prefix, error) { return takenSubnets(append(state.Gates(c.others()), inUse)) },
 	}
+	if c.stored.Damage != nil {
+		// The containers run on, so they must keep their subnets.
+		around.Previous = deployment.Policy.AssignedIn(c.stored.Fallback)
+	}
 	if len(deployment.Policy.Proxies) > 0 {
 		around.Resolvers = hostnet.Resolvers()
 	}

@@ -34,7 +34,8 @@ func Bridges(gates ...policy.Gate) []Bridge {
 	for _, gate := range gates {
 		rules := Rules(gate)
 		for _, bridge := range gate.Bridges {
-			if !bridge.Retired {
+			// While containers are still on a subnet that the bridge is to lose, no rule names them.
+			if !slices.ContainsFunc(gate.Bridges, func(old policy.Bridge) bool { return old.Retired && old.Name == bridge.Name }) {
 				admits[bridge.Name] = slices.ContainsFunc(rules, func(rule Rule) bool { return rule.Out == bridge.Name && rule.family() == ipv4 })
 			}
 		}

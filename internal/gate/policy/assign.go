@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
@@ -66,6 +67,28 @@ func (p Policy) Assign(around Surroundings, size map[string]int) (Policy, error)
 		}
 	}
 	return p, nil
+}
+
+// AssignedIn recovers from a gate the subnets and addresses that the policy's networks had, for when the stored policy is lost.
+func (p Policy) AssignedIn(gate Gate) Policy {
+	previous := Policy{Stack: p.Stack}
+	for _, network := range p.Networks {
+		name := cmp.Or(network.Bridge, bridgeName(p.Stack, network.Name))
+		i := slices.IndexFunc(gate.Bridges, func(bridge Bridge) bool { return bridge.Name == name })
+		if i < 0 {
+			continue
+		}
+		before := Network{Name: network.Name, Bridge: name, Subnet: gate.Bridges[i].Subnet}
+		for _, port := range gate.Ports {
+			for _, endpoint := range port.Endpoints {
+				if endpoint.Bridge == name {
+					before.Members = appendNew(before.Members, Member{port.Service, endpoint.Address})
+				}
+			}
+		}
+		previous.Networks = append(previous.Networks, before)
+	}
+	return previous
 }
 
 // bridgeName is recognisable, and fits the 15 bytes of an interface name.

@@ -24,8 +24,12 @@ func (p *planner) ufwLayer(gate policy.Gate) steps {
 		p.report(rule.UFWInactive.Says("UFW is not active (it is disabled, or a flush took its rules), so that layer is missing and the nft gate stands alone", ufwFix))
 	}
 	p.report(filter.ShutIn(ufw.Bridges(gate))...)
-	// The rules come first, since a bridge that UFW judges without them would drop its admitted peers.
-	return slices.Concat(p.ufwRules(gate), p.judgeBridges(gate))
+	// A bridge that UFW judges without its rules drops the admitted peers. So they come before it is judged, and go after.
+	var retiring steps
+	if slices.ContainsFunc(gate.Bridges, func(bridge policy.Bridge) bool { return bridge.Retired }) {
+		retiring = p.judgeBridges(gate)
+	}
+	return slices.Concat(retiring, p.ufwRules(gate), p.judgeBridges(gate))
 }
 
 func (p *planner) ufwRules(gate policy.Gate) steps {
