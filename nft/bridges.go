@@ -103,7 +103,7 @@ func (t Table) intoBridges(gates []policy.Gate) []rule {
 	const kind = "into"
 	for _, bridge := range bridgesOf(gates) {
 		t.chains[kind+"/"+bridge.Name] = chain{rules: []rule{
-			accept(all(wasDNATed(), clearTailscaleMark())),
+			accept(all(hasStatus(destinationNAT), clearTailscaleMark())),
 			drop(RoutingInto(bridge.Name), notFrom(bridge.Name)),
 		}}
 	}

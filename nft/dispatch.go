@@ -82,10 +82,24 @@ func (t Table) chainFor(prefix string, run portRun) string {
 	}
 	chains = slices.Compact(chains)
 	if len(chains) == 1 {
+		t.chains[chains[0]] = chain{rules: final(t.chains[chains[0]].rules)}
 		return chains[0]
 	}
 	for _, name := range chains {
 		t.add(shared, rule{exprs: match{&expr.Verdict{Kind: expr.VerdictJump, Chain: name}}})
 	}
 	return shared
+}
+
+// final has the rules accept where they would return, which spares an admitted packet the lookups that are left.
+func final(rules []rule) []rule {
+	var changed []rule
+	for _, r := range rules {
+		last := len(r.exprs) - 1
+		if verdict, ok := r.exprs[last].(*expr.Verdict); ok && verdict.Kind == expr.VerdictReturn {
+			r.exprs = accept(r.exprs[:last]).exprs
+		}
+		changed = append(changed, r)
+	}
+	return changed
 }

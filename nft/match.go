@@ -58,17 +58,26 @@ func leavesBy(name string) match { return equals(meta(expr.MetaKeyOIFNAME), inte
 // loopback matches on expr.MetaKeyIIF or expr.MetaKeyOIF. Its index is 1 in every namespace.
 func loopback(key expr.MetaKey) match { return equals(meta(key), native(1)) }
 
+func notLoopback(key expr.MetaKey) match {
+	return match{meta(key), &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: native(1)}}
+}
+
 // isReply does not match an untracked or invalid packet, so those are judged like new ones.
 func isReply() match { return equals(&expr.Ct{Key: expr.CtKeyDIRECTION, Register: 1}, []byte{1}) }
 
 func isRequest() match { return equals(&expr.Ct{Key: expr.CtKeyDIRECTION, Register: 1}, []byte{0}) }
 
-func wasDNATed() match {
-	const destinationNAT = 1 << 5
+// The bits of a flow's status.
+const (
+	seenReply      = 1 << 1
+	destinationNAT = 1 << 5
+)
+
+func hasStatus(bits uint32) match {
 	return match{
 		&expr.Ct{Key: expr.CtKeySTATUS, Register: 1},
-		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: native(destinationNAT), Xor: native(0)},
-		&expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: native(0)},
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: native(bits), Xor: native(0)},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: native(bits)},
 	}
 }
 

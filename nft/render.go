@@ -21,7 +21,7 @@ const (
 // Render returns the one table that enforces all the gates.
 //
 // Each base chain is a few map lookups, however many stacks there are. A map leads to a short chain about one port or bridge.
-// Such a chain returns to let a packet go on, so that one stack's rules never lift another's.
+// Where stacks share a port number, such a chain returns to let a packet go on, so that one stack's rules never lift another's.
 func Render(gates ...policy.Gate) Table {
 	t := newTable(TableName)
 	requests, replies, fromHost := portRules{}, portRules{}, portRules{}
@@ -36,11 +36,13 @@ func Render(gates ...policy.Gate) Table {
 	notLocal, notReply := accept(loopback(expr.MetaKeyIIF)), accept(isReply())
 
 	// A UDP flow has no fixed caller: once conntrack has forgotten it, whichever side sends first makes the other the replier.
-	t.hook("prerouting", attach(unix.NF_INET_PRE_ROUTING, beforeDNAT), []rule{notLocal}, only(isReply(), toPorts[policy.UDP]), []rule{notReply},
+	t.hook("prerouting", attach(unix.NF_INET_PRE_ROUTING, beforeDNAT), only(all(isReply(), notLoopback(expr.MetaKeyIIF)), toPorts[policy.UDP]), []rule{notReply, notLocal},
 		t.leavingBridges(gates), toPorts[policy.TCP], toPorts[policy.UDP], t.intoSubnets(gates))
-	t.hook("forward", attach(unix.NF_INET_FORWARD, afterIptables), t.toUDPServices(gates), []rule{notReply}, t.intoBridges(gates))
-	t.hook("postrouting", attach(unix.NF_INET_POST_ROUTING, afterSNAT), []rule{accept(loopback(expr.MetaKeyOIF))},
-		only(isReply(), fromPorts[policy.TCP]), fromPorts[policy.UDP])
+	// A flow through a published port is judged before DNAT, and only its first packets need more here.
+	published := accept(hasStatus(destinationNAT | seenReply))
+	t.hook("forward", attach(unix.NF_INET_FORWARD, afterIptables), t.toUDPServices(gates), []rule{published, notReply}, t.intoBridges(gates))
+	t.hook("postrouting", attach(unix.NF_INET_POST_ROUTING, afterSNAT),
+		only(all(isReply(), notLoopback(expr.MetaKeyOIF)), fromPorts[policy.TCP]), only(notLoopback(expr.MetaKeyOIF), fromPorts[policy.UDP]))
 	ofHost := t.byPort("host-to", destination, fromHost)
 	t.hook("output", attach(unix.NF_INET_LOCAL_OUT, beforeDNAT), []rule{notReply}, ofHost[policy.TCP], ofHost[policy.UDP])
 	return t

@@ -19,6 +19,10 @@ const (
 	forwardJump  = "FORWARD -j " + bridgesChain
 )
 
+// skipKnownFlows comes first, so that only a connection's first packet pays for the list of bridges and for UFW's rules.
+// The nft gate is what cuts an open connection.
+const skipKnownFlows = bridgesChain + " -m conntrack --ctstate RELATED,ESTABLISHED -j RETURN"
+
 const dockerUserChain = "DOCKER-USER"
 
 // Bridge is a bridge whose traffic UFW must judge.
@@ -69,10 +73,7 @@ func isBridgeRule(rule string) bool {
 }
 
 func (f Filter) judgeRules() []string {
-	rules := []string{
-		judgeChain + " -m conntrack --ctdir REPLY -j RETURN",
-		judgeChain + " -m conntrack --ctstate RELATED -j RETURN",
-	}
+	var rules []string
 	// UFW's accept is final, so the bans that an administrator or fail2ban keeps in DOCKER-USER have to come before it.
 	if refuses, accepts := f.verdicts(dockerUserChain); refuses && !accepts {
 		rules = append(rules, judgeChain+" -j "+dockerUserChain)
@@ -124,11 +125,12 @@ func (f Filter) skippedBans() finding.List {
 
 // Judges reports whether UFW's route rules decide what enters each of the bridges.
 func (f Filter) Judges(bridges []Bridge) bool {
-	forward := f.rules["FORWARD"]
+	forward, listed := f.rules["FORWARD"], f.rules[bridgesChain]
 	return len(bridges) == 0 || f.Active() && len(forward) > 0 && forward[0] == forwardJump &&
 		slices.Equal(f.rules[judgeChain], f.judgeRules()) &&
-		!slices.ContainsFunc(f.rules[bridgesChain], func(rule string) bool { return !isBridgeRule(rule) }) &&
-		!slices.ContainsFunc(bridges, func(bridge Bridge) bool { return !slices.Contains(f.rules[bridgesChain], bridgeRule(bridge.Name)) })
+		len(listed) > 0 && listed[0] == skipKnownFlows &&
+		!slices.ContainsFunc(listed[1:], func(rule string) bool { return !isBridgeRule(rule) }) &&
+		!slices.ContainsFunc(bridges, func(bridge Bridge) bool { return !slices.Contains(listed, bridgeRule(bridge.Name)) })
 }
 
 // SyncForwarding makes UFW judge exactly these bridges, and reports whether it had to write.
@@ -171,9 +173,10 @@ func (f Filter) forwardingCommands(bridges []Bridge) []string {
 		}
 		return append(commands, "-X "+bridgesChain, "-X "+judgeChain)
 	}
-	if f.Judges(bridges) && len(unhook) == 1 && len(f.rules[bridgesChain]) == len(bridges) {
+	if f.Judges(bridges) && len(unhook) == 1 && len(f.rules[bridgesChain]) == 1+len(bridges) {
 		return nil
 	}
+	commands = append(commands, "-A "+skipKnownFlows)
 	for _, bridge := range bridges {
 		commands = append(commands, "-A "+bridgeRule(bridge.Name))
 	}
