@@ -109,7 +109,8 @@ func (s *switchyard) checkPush(commit string) {
 	if got := s.in("api", pushTo(other)); got.Status != 1 || !strings.Contains(got.Stderr, "not on the configured host") || other.Requests.Load() > 0 {
 		s.t.Errorf("a push to another origin: %v", got)
 	}
-	if s.mustIn("api", pushTo(forge)); forge.Branches(s.t) != "task "+commit {
+	s.mustIn("api", pushTo(forge))
+	if forge.Branches(s.t) != "task "+commit {
 		s.t.Errorf("the server has %q, want task at %s", forge.Branches(s.t), commit)
 	}
 }

@@ -107,7 +107,8 @@ func answers(from *testhost.Network, protocol, address string) bool {
 	defer conn.Close()
 	if protocol == "udp" {
 		_ = conn.SetDeadline(time.Now().Add(patience))
-		if _, err = conn.Write([]byte("ping")); err == nil {
+		_, err = conn.Write([]byte("ping"))
+		if err == nil {
 			_, err = conn.Read(make([]byte, 8))
 		}
 	}

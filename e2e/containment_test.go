@@ -43,7 +43,8 @@ func (n *nameServer) serve(conn net.PacketConn) {
 		if strings.HasPrefix(question.Name.String(), "inside.") {
 			address = lanAddress
 		}
-		if message.Response, message.RecursionAvailable, message.Additionals = true, true, nil; question.Type == dnsmessage.TypeA {
+		message.Response, message.RecursionAvailable, message.Additionals = true, true, nil
+		if question.Type == dnsmessage.TypeA {
 			message.Answers = []dnsmessage.Resource{{
 				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class, TTL: 60},
 				Body:   &dnsmessage.AResource{A: [4]byte(net.ParseIP(address).To4())},

@@ -131,7 +131,8 @@ func (s *subject) prepare(op operation) {
 
 func (s *subject) install(c condition) {
 	s.configure(c)
-	if s.now = c; c.Peer != "" {
+	s.now = c
+	if c.Peer != "" {
 		s.MustSwitchgate("install-web-gate")
 	}
 	if c.Command != "" {

@@ -153,7 +153,8 @@ func TestDocsNameOnlyWhatExists(t *testing.T) {
 	named := 0
 	walkCheckout(t, ".md", func(path, text string) {
 		for _, test := range regexp.MustCompile("`((?:Test|Fuzz|Benchmark)[A-Z]\\w+)").FindAllStringSubmatch(text, -1) {
-			if named++; !strings.Contains(tests.String(), "func "+test[1]+"(") {
+			named++
+			if !strings.Contains(tests.String(), "func "+test[1]+"(") {
 				t.Errorf("%s names %s, which does not exist", path, test[1])
 			}
 		}

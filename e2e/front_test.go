@@ -92,7 +92,8 @@ func (s frontedServer) checkLimits() {
 	}
 	served := 0
 	for status := 200; status != http.StatusTooManyRequests; served++ {
-		if status, _ = s.ask(testhost.Proxy, hopHeaders(s.Token, "hasty"), nil); served > 2000 {
+		status, _ = s.ask(testhost.Proxy, hopHeaders(s.Token, "hasty"), nil)
+		if served > 2000 {
 			s.t.Fatal("the rate is not limited")
 		}
 	}

@@ -51,7 +51,8 @@ func (m *model) apply(command string, files condition, to int) bool {
 			m.add(modelled{condition: files})
 		}
 	case "rollback":
-		if to = cmp.Or(to, now.parent); to == 0 || to > len(m.generations) {
+		to = cmp.Or(to, now.parent)
+		if to == 0 || to > len(m.generations) {
 			return false
 		}
 		m.current = to

@@ -100,7 +100,8 @@ func TestRevocationStopsOpenFlowsAndNoOthers(t *testing.T) {
 	var stream net.Listener
 	var datagrams *net.UDPConn
 	if err := s.FromContainer("relay-relay-1").Do(func() (err error) {
-		if stream, err = net.Listen("tcp4", ":7001"); err == nil {
+		stream, err = net.Listen("tcp4", ":7001")
+		if err == nil {
 			datagrams, err = net.ListenUDP("udp4", &net.UDPAddr{Port: 7001})
 		}
 		return err

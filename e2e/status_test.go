@@ -145,7 +145,8 @@ func TestStatusTellsWhatTheKernelDoes(t *testing.T) {
 		s.Shell(strings.TrimPrefix(outcome.Findings[0].Fix, "Run: sudo "))
 		defer s.Shell(`ufw route delete allow in on switchyard0`)
 		s.Eventually("the fix lets containers out", getsOut)
-		if _, outcome = readStatus(s); len(outcome.Findings) > 0 {
+		_, outcome = readStatus(s)
+		if len(outcome.Findings) > 0 {
 			t.Error(outcome.Result)
 		}
 	})

@@ -28,7 +28,8 @@ func References(text string, lookup Lookup) []Reference {
 		}
 		ref := Reference{Offset: i, Braced: text[i+1] == '{'}
 		rest := strings.TrimPrefix(text[i+1:], "{")
-		if ref.Name = leadingName(rest); ref.Name == "" {
+		ref.Name = leadingName(rest)
+		if ref.Name == "" {
 			continue
 		}
 		value, set := lookup(ref.Name)
@@ -77,7 +78,8 @@ func closingBrace(text string) int {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}

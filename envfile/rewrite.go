@@ -29,7 +29,8 @@ func Rewrite(data []byte, replace func(key, written string) string) []byte {
 				start = len(strings.TrimRight(text[:start], blanks))
 			}
 			out = append(append(append(out, text[copied:start]...), replacement...), gap...)
-			if copied = start + len(written); gap != "" {
+			copied = start + len(written)
+			if gap != "" {
 				copied = len(text) - s.fromEnd
 			}
 		}

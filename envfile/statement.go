@@ -80,12 +80,14 @@ func (s *scanner) statement() statement {
 		s.takeBlanks()
 	}
 	end := strings.IndexFunc(s.rest, func(r rune) bool { return !isKeyRune(r) })
-	if next.fault = keyFault(s.rest, end); next.fault != (fault{}) {
+	next.fault = keyFault(s.rest, end)
+	if next.fault != (fault{}) {
 		s.takeLine()
 		return next
 	}
 	next.key = strings.TrimRightFunc(s.take(end), unicode.IsSpace)
-	if next.bare = s.rest[0] == '\n'; next.bare {
+	next.bare = s.rest[0] == '\n'
+	if next.bare {
 		return next
 	}
 	s.take(1)

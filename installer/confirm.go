@@ -52,7 +52,8 @@ func (s *session) confirm(ctx context.Context, stored state.Snapshot) error {
 	if free, err := s.locks.tryStack(stored.Store); !free {
 		return err
 	}
-	if stored = stored.Store.Snapshot(); !stored.Confirmed {
+	stored = stored.Store.Snapshot()
+	if !stored.Confirmed {
 		return nil
 	}
 	return s.apply(ctx, plan.Keep(stored))

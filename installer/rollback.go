@@ -51,7 +51,8 @@ func (c *change) rollback(ctx context.Context, to int) error {
 		return err
 	}
 	// The install that this run waited for may have given the generation its release.
-	if desired.Release = wantedRelease; desired.Ledger.Active().Release != generation.Release {
+	desired.Release = wantedRelease
+	if desired.Ledger.Active().Release != generation.Release {
 		if desired.Release, err = release.Load(c.store, desired.Ledger.Active().Release); err != nil {
 			return err
 		}
@@ -72,7 +73,8 @@ func (c *change) findGeneration(number int) (state.Generation, error) {
 		return state.Generation{}, c.stored.Damage
 	}
 	ledger := c.stored.Settled()
-	if number = cmp.Or(number, ledger.Active().Parent); number == 0 {
+	number = cmp.Or(number, ledger.Active().Parent)
+	if number == 0 {
 		return state.Generation{}, rule.NoParent.Refuse(fmt.Sprintf("generation %d is the first, so there is nothing to roll back to", ledger.Current),
 			"To remove the stack and its gate, run: sudo switchgate uninstall")
 	}

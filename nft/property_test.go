@@ -144,7 +144,8 @@ func TestPacketsAgreeWithThePolicy(t *testing.T) {
 			}
 		}
 	})
-	if t.Logf("%d calls passed and %d were dropped", verdicts[true], verdicts[false]); len(verdicts) < 2 {
+	t.Logf("%d calls passed and %d were dropped", verdicts[true], verdicts[false])
+	if len(verdicts) < 2 {
 		t.Fatal("the policies never led to both verdicts")
 	}
 }

@@ -44,7 +44,8 @@ func (c *Conn) Read(name string) (table *Table, err error) {
 // again repeats a read that another commit has spoiled. Docker and UFW make theirs in long bursts.
 func again(read func() error) (err error) {
 	for range 100 {
-		if err = read(); !errors.Is(err, errInterrupted) && !errors.Is(err, unix.ENOENT) {
+		err = read()
+		if !errors.Is(err, errInterrupted) && !errors.Is(err, unix.ENOENT) {
 			break
 		}
 	}

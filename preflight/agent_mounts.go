@@ -44,7 +44,8 @@ func (a *auditor) checkAgentMounts(service string) {
 		}
 		guard, problem := rule.AgentProject, a.projectProblem(m)
 		if m.isSecretsDirectory() {
-			if guard = rule.AgentSecretsDir; problem == "" {
+			guard = rule.AgentSecretsDir
+			if problem == "" {
 				problem = a.secretsProblem(service, m)
 			}
 		}

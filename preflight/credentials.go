@@ -62,7 +62,8 @@ func (a *auditor) readerOf(path string) (reader string) {
 		if !slices.ContainsFunc(a.mounts[name], func(m hostMount) bool { return m.holds(resolved) }) {
 			continue
 		}
-		if reader = name; err == nil && a.mayOwn(name, info) {
+		reader = name
+		if err == nil && a.mayOwn(name, info) {
 			break
 		}
 	}

@@ -98,7 +98,8 @@ func (a *auditor) reportTracked(dir string, tracked, private []string) {
 		if what == "" {
 			continue
 		}
-		if count++; count <= maxTrackedFindings {
+		count++
+		if count <= maxTrackedFindings {
 			a.Add(rule.GitTracked, rule.Place{File: filepath.Join(dir, name)}, "Git tracks "+printable.Text(name)+", "+what,
 				"Run `git rm --cached -- "+printable.Path(name)+"`, ignore it, and replace any secret that it held.")
 		}

@@ -104,7 +104,8 @@ func (a *auditor) exportedSecrets() (variables environ.Variables, place rule.Pla
 	contents := map[string]string{}
 	read := func(name, source string) {
 		data, _, err := inputfile.ReadDirect(source, secrets.MaxFileBytes)
-		if complete = complete && !errors.Is(err, fs.ErrPermission); err == nil {
+		complete = complete && !errors.Is(err, fs.ErrPermission)
+		if err == nil {
 			contents[name] = string(data)
 		}
 	}

@@ -81,7 +81,8 @@ func hasPassword(value string) bool {
 
 // secretIn returns the secret part of a setting, if it has one, and what to call that.
 func secretIn(key, value string) (part, subject string) {
-	if part = secret.Part(key, value); part != value {
+	part = secret.Part(key, value)
+	if part != value {
 		return part, "the password in " + rule.Name(key)
 	}
 	return part, rule.Name(key)

@@ -90,7 +90,8 @@ func env(lines ...string) edit {
 		kept := strings.Split(strings.TrimSuffix(s.read(".env"), "\n"), "\n")
 		for _, line := range lines {
 			key, _, assigned := strings.Cut(line, "=")
-			if kept = slices.DeleteFunc(kept, func(old string) bool { return strings.HasPrefix(old, key+"=") }); assigned {
+			kept = slices.DeleteFunc(kept, func(old string) bool { return strings.HasPrefix(old, key+"=") })
+			if assigned {
 				kept = append(kept, line)
 			}
 		}

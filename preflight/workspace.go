@@ -54,7 +54,8 @@ func (a *auditor) checkWorkspace(ctx context.Context) *git.Config {
 		if key == workspaceKey {
 			var read git.Config
 			r = rule.Workspace
-			if read, problems = workspace.Check(ctx, path, owner); !slices.ContainsFunc(problems, hidesGitConfig) {
+			read, problems = workspace.Check(ctx, path, owner)
+			if !slices.ContainsFunc(problems, hidesGitConfig) {
 				config = &read
 			}
 		} else {

@@ -31,7 +31,8 @@ func entrypointCommand(flags *pflag.FlagSet) func(environ.Variables) error {
 	flags.BoolVar(&options.OpenCode, "opencode", false, "apply OpenCode's strict startup")
 	flags.StringVar(&options.ManagedDir, "managed", "", "with --opencode, take providers, agents and plugins from the read-only `DIR`")
 	return func(env environ.Variables) error {
-		switch options.Command = flags.Args(); {
+		options.Command = flags.Args()
+		switch {
 		case len(options.Command) == 0:
 			return usageError("entrypoint needs a command after --")
 		case flags.Changed("secrets") && options.SecretsDir == "":

@@ -63,7 +63,8 @@ func (a *app) check(ctx context.Context, input compile.Input, sarif bool) {
 		return
 	}
 	a.show(result, func() {
-		if report.Findings(a.stdout, findings); len(findings) > 0 {
+		report.Findings(a.stdout, findings)
+		if len(findings) > 0 {
 			fmt.Fprintln(a.stdout)
 		}
 		report.Ports(a.stdout, ports)

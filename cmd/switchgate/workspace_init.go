@@ -35,7 +35,8 @@ func (a *app) workspaceInitCommand() *cobra.Command {
 				for _, path := range paths {
 					fmt.Fprintln(a.stdout, verb, printable.Text(path))
 				}
-				if report.Findings(a.stderr, result.Findings); result.OK && !result.Changed {
+				report.Findings(a.stderr, result.Findings)
+				if result.OK && !result.Changed {
 					fmt.Fprintln(a.stdout, "The workspace is ready.")
 				}
 			})

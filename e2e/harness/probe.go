@@ -118,7 +118,8 @@ func beginHandshake(target netip.AddrPort) (int, error) {
 		return 0, os.NewSyscallError("socket", err)
 	}
 	// Close with a reset: sockets in TIME_WAIT would use up the source ports.
-	if err = unix.SetsockoptLinger(socket, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}); err == nil {
+	err = unix.SetsockoptLinger(socket, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+	if err == nil {
 		err = unix.Connect(socket, address)
 	}
 	// Any other error, such as a missing route, means that no SYN was sent.

@@ -119,7 +119,8 @@ func (h Host) tidyProject(ctx context.Context) (docker.Project, error) {
 		if err != nil || len(id) != 12 || strings.Trim(id, "0123456789abcdef") != "" || container.State.Status != "created" {
 			continue
 		}
-		if tidied = true; slices.ContainsFunc(project.Containers, func(other docker.Container) bool { return other.Name == name }) {
+		tidied = true
+		if slices.ContainsFunc(project.Containers, func(other docker.Container) bool { return other.Name == name }) {
 			err = h.Docker.Remove(ctx, project.Containers[i:i+1])
 		} else {
 			err = h.Docker.Rename(ctx, container, name)

@@ -52,7 +52,8 @@ func (h Host) Images(ctx context.Context, project *types.Project, dry bool) (ima
 			pull = append(pull, name)
 		}
 	}
-	if fetched = slices.Concat(pull, build); dry {
+	fetched = slices.Concat(pull, build)
+	if dry {
 		return images, fetched, nil
 	}
 	if len(fetched) > 0 {
@@ -87,7 +88,8 @@ func (h Host) localImages(ctx context.Context, project *types.Project) (map[stri
 		image, known := byName[name]
 		if !known {
 			var err error
-			if image, err = h.Docker.Image(ctx, name); err != nil && !errors.Is(err, docker.ErrNotFound) {
+			image, err = h.Docker.Image(ctx, name)
+			if err != nil && !errors.Is(err, docker.ErrNotFound) {
 				return nil, hideImageName(service.Name, err)
 			}
 		}

@@ -23,7 +23,8 @@ const (
 // applyRole adds to a service what its x-switchgate asks for.
 func (s Source) applyRole(service *Service, config *types.ServiceConfig) error {
 	extension := s.Model.Extensions[service.Name]
-	if service.AgentBinary = extension.AgentBinary; service.AgentBinary {
+	service.AgentBinary = extension.AgentBinary
+	if service.AgentBinary {
 		mountReadOnly(config, templates.AgentProgram, agentMount)
 	}
 	switch extension.Role {

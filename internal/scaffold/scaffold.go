@@ -57,8 +57,8 @@ func Init(ctx context.Context, input compile.Input, options Options) (Result, er
 	}
 	result.Published = deployment.Published
 	for _, f := range findings {
-		if slices.Contains([]*rule.Rule{rule.HostNetwork, rule.UngatedDriver, rule.PartlyProtected, rule.PortNotFixed}, rule.Named(f.Rule)) {
-			f.Severity = finding.Warning // exposure that no allow list can close
+		if rule.Named(f.Rule).PastTheGate {
+			f.Severity = finding.Warning
 			result.Findings = append(result.Findings, f)
 		}
 	}

@@ -44,7 +44,8 @@ func (m *machine) powerOn() error {
 		return err
 	}
 	b := &boot{network: network, ended: make(chan struct{})}
-	if err = m.startNspawn(b); err == nil {
+	err = m.startNspawn(b)
+	if err == nil {
 		err = b.findInit()
 	}
 	if err != nil {

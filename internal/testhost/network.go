@@ -55,7 +55,8 @@ func (h *Host) ContainerNetwork(name string) (*Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	if pid = strings.TrimSpace(pid); pid == "0" {
+	pid = strings.TrimSpace(pid)
+	if pid == "0" {
 		return nil, errors.New("the container is not running")
 	}
 	network := new(Network)

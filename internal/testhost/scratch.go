@@ -86,7 +86,8 @@ func claimScratch(dir string) (*scratch, error) {
 	s.janitor = s.janitorFor(dir)
 	s.janitor.Stderr = &s.problems
 	s.janitor.ExtraFiles = []*os.File{lock} // the claim lasts until the janitor is done
-	if s.lifeline, err = s.janitor.StdinPipe(); err == nil {
+	s.lifeline, err = s.janitor.StdinPipe()
+	if err == nil {
 		err = s.janitor.Start()
 	}
 	if err != nil {

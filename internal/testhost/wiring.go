@@ -88,7 +88,8 @@ func (w *wiring) connect(cables ...cable) (*Network, error) {
 		return nil, err
 	}
 	for _, c := range cables {
-		if err = w.switches.Do(func() error { return c.plug(network) }); err == nil {
+		err = w.switches.Do(func() error { return c.plug(network) })
+		if err == nil {
 			err = network.Do(c.configure)
 		}
 		if err != nil {

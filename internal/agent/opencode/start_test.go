@@ -90,7 +90,8 @@ func TestVariablesThatStrictModeRefuses(t *testing.T) {
 		name, value, _ := strings.Cut(pair, "=")
 		env[name] = strings.ReplaceAll(value, "*", secret)
 		err := home.Start(env, "")
-		if agenttest.Refused(t, err, name); strings.Contains(fmt.Sprint(err), secret) {
+		agenttest.Refused(t, err, name)
+		if strings.Contains(fmt.Sprint(err), secret) {
 			t.Errorf("%s: the value is shown", name)
 		}
 		assertUntouched(t, home)

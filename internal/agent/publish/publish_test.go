@@ -79,7 +79,8 @@ func TestCommitHoldsExactlyTheVerifiedBytes(t *testing.T) {
 		t.Errorf("the commit is %q", got)
 	}
 	agenttest.Git(t, ".", "diff", "--cached", "--exit-code")
-	if agenttest.Git(t, ".", "commit", "--allow-empty", "--no-gpg-sign", "--message=Plain"); !agenttest.Exists(ran) {
+	agenttest.Git(t, ".", "commit", "--allow-empty", "--no-gpg-sign", "--message=Plain")
+	if !agenttest.Exists(ran) {
 		t.Error("plain Git should run the hooks")
 	}
 }
@@ -146,7 +147,8 @@ func TestPush(t *testing.T) {
 		t.Errorf("the server has %q, or a hook ran", got)
 	}
 	agenttest.Git(t, w.Worktree, "commit", "--amend", "--message=Rewritten")
-	if agenttest.Refused(t, push(good, "team/project", caFile), "rejected"); forge.Branches(t) != pushed {
+	agenttest.Refused(t, push(good, "team/project", caFile), "rejected")
+	if forge.Branches(t) != pushed {
 		t.Error("history was overwritten")
 	}
 

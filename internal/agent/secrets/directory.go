@@ -43,7 +43,8 @@ func Load(path string) (variables environ.Variables, skipped []string, err error
 				return nil, nil, err
 			}
 		}
-		if total += len(text); total > largestTotal {
+		total += len(text)
+		if total > largestTotal {
 			return nil, nil, refuse(path, "holds more than 512 KiB of secrets", "Let the program read the large files itself.")
 		}
 		contents[name] = text

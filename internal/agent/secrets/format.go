@@ -53,7 +53,8 @@ func parseBundle(path, text string, variables environ.Variables) error {
 	number := 0
 	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
 		number++
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		name, value, assigned := strings.Cut(strings.TrimPrefix(line, "export "), "=")

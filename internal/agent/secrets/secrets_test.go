@@ -70,7 +70,8 @@ func TestRefusals(t *testing.T) {
 		}
 		agenttest.Must(t, spoil())
 		_, _, err := Load(dir)
-		if agenttest.Refused(t, err, cause); strings.Contains(fmt.Sprint(err), secret) {
+		agenttest.Refused(t, err, cause)
+		if strings.Contains(fmt.Sprint(err), secret) {
 			t.Errorf("%s: the secret is shown", cause)
 		}
 	}

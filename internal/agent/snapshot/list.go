@@ -30,7 +30,8 @@ func list(ctx context.Context, root *os.File, limit int64) (*tree, error) {
 	t := &tree{limit: limit}
 	err := t.add(root, ".")
 	for next := 0; err == nil && next < len(t.directories); next++ {
-		if err = ctx.Err(); err == nil {
+		err = ctx.Err()
+		if err == nil {
 			err = t.add(root, t.directories[next])
 		}
 	}

@@ -71,7 +71,8 @@ func ParseSettings(lookup func(key string) (string, bool)) (Settings, error) {
 		Timeout:     2 * time.Minute,
 	}
 	if text := get(timeoutKey); text != "" {
-		if settings.Timeout, err = parseTimeout(text); err != nil || settings.Timeout == 0 || settings.Timeout > longestTimeout {
+		settings.Timeout, err = parseTimeout(text)
+		if err != nil || settings.Timeout == 0 || settings.Timeout > longestTimeout {
 			refuse(timeoutKey, "a time such as 120s, of at most 10m")
 		}
 	}

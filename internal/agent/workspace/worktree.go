@@ -46,7 +46,8 @@ func (l Layout) OpenWorktree(ctx context.Context, path string) (*Worktree, error
 		return nil, notManaged(path, "it is not a canonical path below "+l.WorktreeRoot).Err()
 	}
 	config, problems := checkRepository(ctx, l.Path, l.Owner)
-	if problems = append(problems, CheckWorktreeRoot(l.WorktreeRoot, l.Owner)...); problems != nil {
+	problems = append(problems, CheckWorktreeRoot(l.WorktreeRoot, l.Owner)...)
+	if problems != nil {
 		return nil, problems.Err()
 	}
 	dir, err := safefile.Open(path, unix.O_RDONLY|unix.O_DIRECTORY)

@@ -47,11 +47,15 @@ func (p Policy) Assign(around Surroundings, size map[string]int) (Policy, error)
 		}
 		if !network.Subnet.IsValid() {
 			bits := subnetBits(size[network.Name])
-			if before.Subnet.IsValid() && before.Subnet.Bits() <= bits && !slices.ContainsFunc(stated, before.Subnet.Overlaps) {
-				network.Subnet = before.Subnet
-			} else if onHost, err := takenOnHost(); err != nil {
-				return p, err
-			} else if network.Subnet = freeSubnet(slices.Concat(taken, onHost), bits); !network.Subnet.IsValid() {
+			network.Subnet = before.Subnet
+			if !before.Subnet.IsValid() || before.Subnet.Bits() > bits || slices.ContainsFunc(stated, before.Subnet.Overlaps) {
+				onHost, err := takenOnHost()
+				if err != nil {
+					return p, err
+				}
+				network.Subnet = freeSubnet(slices.Concat(taken, onHost), bits)
+			}
+			if !network.Subnet.IsValid() {
 				return p, rule.SubnetExhausted.Refuse(fmt.Sprintf("every subnet that switchgate could give network %s is routed elsewhere", network.Name),
 					"Give the network a subnet of your own under `ipam:`.")
 			}
@@ -155,7 +159,8 @@ func (n *Network) assignAddresses(before Network) error {
 	next := n.Subnet.Addr()
 	for _, member := range waiting {
 		for n.Subnet.Contains(next) && !free(next) {
-			if next = next.Next(); n.Pool.Contains(next) {
+			next = next.Next()
+			if n.Pool.Contains(next) {
 				next = netipx.PrefixLastIP(n.Pool).Next()
 			}
 		}

@@ -61,7 +61,8 @@ func (t *tester) probeDrops(ctx context.Context) error {
 func (t *tester) judgeDrops(drops []drop, after map[string]nft.Counter) {
 	sent, certain := map[string]uint64{}, map[string]uint64{}
 	for _, d := range drops {
-		if sent[d.counter]++; !d.dockerFirst {
+		sent[d.counter]++
+		if !d.dockerFirst {
 			certain[d.counter]++
 		}
 	}
@@ -88,7 +89,8 @@ func (d *drop) send(ctx context.Context) {
 		return
 	}
 	defer conn.Close()
-	if d.answered = d.protocol == policy.TCP; !d.answered {
+	d.answered = d.protocol == policy.TCP
+	if !d.answered {
 		_, _ = conn.Write([]byte("switchgate smoke\n")) // the counter says whether it left
 	}
 }

@@ -68,7 +68,8 @@ func newOutsider() (_ *outsider, err error) {
 	if err := onOwnThread(func() (err error) { o.namespace, err = netns.New(); return err }); err != nil {
 		return nil, fmt.Errorf("make a network namespace: %w", err)
 	}
-	if err = o.wire(); err == nil && o.host[1].IsValid() {
+	err = o.wire()
+	if err == nil && o.host[1].IsValid() {
 		err = awaitLocal(o.host[1])
 	}
 	if err != nil {

@@ -70,7 +70,8 @@ func Path(path string) string {
 		return path
 	}
 	escaped := strconv.Quote(path)
-	if escaped = escaped[1 : len(escaped)-1]; escaped != path {
+	escaped = escaped[1 : len(escaped)-1]
+	if escaped != path {
 		return "$'" + strings.ReplaceAll(escaped, "'", `\'`) + "'"
 	}
 	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"

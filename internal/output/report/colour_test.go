@@ -17,7 +17,8 @@ func TestColourOnlyOnATerminalWithoutNoColor(t *testing.T) {
 	if painterFor(terminal).paint(red, "x") != "\x1b[1;31mx\x1b[0m" || painterFor(&strings.Builder{}) {
 		t.Error("want colour on a terminal, and nowhere else")
 	}
-	if t.Setenv("NO_COLOR", "1"); painterFor(terminal) {
+	t.Setenv("NO_COLOR", "1")
+	if painterFor(terminal) {
 		t.Error("NO_COLOR is ignored")
 	}
 }

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"encoding/json"
 	"io"
 	"net/url"
@@ -67,8 +66,7 @@ func SARIF(w io.Writer, findings finding.List) {
 	for _, f := range findings {
 		if _, listed := indexes[f.Rule]; !listed {
 			indexes[f.Rule] = len(driver.Rules)
-			known := cmp.Or(rule.Named(f.Rule), &rule.Rule{Summary: f.Rule})
-			driver.Rules = append(driver.Rules, sarifRule{f.Rule, sarifText{known.Summary}})
+			driver.Rules = append(driver.Rules, sarifRule{f.Rule, sarifText{rule.Named(f.Rule).Summary}})
 		}
 		result := sarifResult{RuleID: f.Rule, RuleIndex: indexes[f.Rule], Level: f.Severity, Message: sarifText{f.Message}}
 		if reason := f.Waiver; reason != "" {

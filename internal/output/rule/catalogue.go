@@ -25,7 +25,7 @@ var (
 // Rules about who may connect. Their errors block both installers.
 var (
 	PortUndecided   = Network.refuses("port-undecided", "Every published port that is not on loopback has an `allow` entry.")
-	PortNotFixed    = Network.refuses("port-not-fixed", "Every published port has one fixed host port, and is TCP or UDP.")
+	PortNotFixed    = Network.refuses("port-not-fixed", "Every published port has one fixed host port, and is TCP or UDP.").pastTheGate()
 	PortConflict    = Network.refuses("port-conflict", "No two bindings share an address and port.")
 	PortEmptyHost   = Network.warns("port-empty-host", "No empty variable turns a port's host address into all addresses.")
 	PortUnreachable = Network.warns("port-unreachable", "A service that publishes a port is on a network that Docker publishes from.")
@@ -34,9 +34,9 @@ var (
 	NetworkPool     = Network.warns("network-pool", "A network with pinned addresses has an `ip_range` that leaves them out.")
 	BridgeName      = Network.refuses("bridge-name", "Each bridge has a valid name of its own.")
 	AddressNeeded   = Network.refuses("address-needed", "A service that rules name by address is one container on a bridge of this stack.")
-	HostNetwork     = Network.refuses("host-network", "No service uses `network_mode: host`, where the gate cannot protect it.").waivable()
-	UngatedDriver   = Network.refuses("ungated-network", "No service is on a macvlan, ipvlan or other network that bypasses the host's filter.").waivable()
-	PartlyProtected = Network.warns("partly-protected", "No service is on an external network or Docker's default bridge, where only published ports are gated.").waivable()
+	HostNetwork     = Network.refuses("host-network", "No service uses `network_mode: host`, where the gate cannot protect it.").waivable().pastTheGate()
+	UngatedDriver   = Network.refuses("ungated-network", "No service is on a macvlan, ipvlan or other network that bypasses the host's filter.").waivable().pastTheGate()
+	PartlyProtected = Network.warns("partly-protected", "No service is on an external network or Docker's default bridge, where only published ports are gated.").waivable().pastTheGate()
 	GateKey         = Network.refuses("gate-key", "Switchyard's eight gate keys are all set, valid and consistent.")
 	GateModel       = Network.refuses("gate-model", "The Compose model has the bridge, pinned addresses and web port that the gate keys describe.")
 	TrustedProxy    = Network.refuses("trusted-proxy-cidr", "`SWITCHYARD_WEB_TRUSTED_PROXY_CIDR` is exactly the proxy's /32.")

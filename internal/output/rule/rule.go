@@ -13,7 +13,9 @@ type Rule struct {
 	Group    Group
 	Severity finding.Severity
 	Waivable bool
-	Summary  string
+	// PastTheGate marks exposure that no allow list can close.
+	PastTheGate bool
+	Summary     string
 }
 
 // Group is a subject that rules are listed under.
@@ -52,6 +54,11 @@ func (g Group) warns(name, summary string) *Rule   { return g.define(name, findi
 
 func (r *Rule) waivable() *Rule {
 	r.Waivable = true
+	return r
+}
+
+func (r *Rule) pastTheGate() *Rule {
+	r.PastTheGate = true
 	return r
 }
 

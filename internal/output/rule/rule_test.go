@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"switchgate/internal/output/finding"
 )
 
 var update = flag.Bool("update", false, "rewrite the tables in docs/rules.md")
@@ -72,6 +74,22 @@ func TestNameWithholdsPiecesOfSecrets(t *testing.T) {
 	for _, name := range []string{hex.EncodeToString(sum[:]), hex.EncodeToString(sum[:10]), base64.RawStdEncoding.EncodeToString(sum[:]), "a\x1b[2J"} {
 		if Name(name) != Withheld {
 			t.Errorf("%q is shown", name)
+		}
+	}
+}
+
+func TestEveryRuleHasANameOfItsOwn(t *testing.T) {
+	for _, r := range All() {
+		if Named(r.Name) != r {
+			t.Errorf("two rules are named %s", r.Name)
+		}
+	}
+}
+
+func TestFindingsOfPlainErrorsAreInTheCatalogue(t *testing.T) {
+	for _, err := range []error{os.ErrClosed, &finding.NoVerdict{Cause: os.ErrClosed}} {
+		if name := finding.Of(err)[0].Rule; Named(name) == nil {
+			t.Errorf("%s is no rule", name)
 		}
 	}
 }

@@ -128,7 +128,8 @@ func (k *compiler) compileRun(service types.ServiceConfig, run []decided) {
 	var closing *compose.Allow
 	for _, i := range first.entries {
 		allow := k.Model.Extensions[service.Name].Allow[i]
-		if port.Allow = append(port.Allow, allow.Sources...); allow.Closed {
+		port.Allow = append(port.Allow, allow.Sources...)
+		if allow.Closed {
 			closing = &allow
 		}
 	}

@@ -52,7 +52,8 @@ func (k *compiler) containAgent(service types.ServiceConfig) {
 				"agent "+name+" is on network "+rule.Name(network)+", which is not an internal bridge of this stack", fix)
 			continue
 		}
-		if k.bridges[network].Contained = true; k.bridges[network].ipv6 {
+		k.bridges[network].Contained = true
+		if k.bridges[network].ipv6 {
 			k.Add(rule.AgentNetwork, k.Model.Place(name, "networks", network),
 				"agent "+name+" is on network "+network+", which has IPv6", "Remove enable_ipv6 and the IPv6 subnet from that network.")
 		}

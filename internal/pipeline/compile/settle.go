@@ -30,7 +30,8 @@ func (d *Deployment) Settle(findings finding.List) finding.List {
 			d.waived[waiver{service, f.Rule}] = true
 			f = rule.Accept(f, reason)
 		}
-		if f = d.scrub(f); !seen[f] {
+		f = d.scrub(f)
+		if !seen[f] {
 			settled, seen[f] = append(settled, f), true
 		}
 	}

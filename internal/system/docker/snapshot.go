@@ -20,7 +20,8 @@ type Project struct {
 
 // Project reads a project's containers and networks.
 func (c *Client) Project(ctx context.Context, name string) (project Project, err error) {
-	if project.Containers, err = c.Containers(ctx, name); err == nil {
+	project.Containers, err = c.Containers(ctx, name)
+	if err == nil {
 		project.Networks, err = c.Networks(ctx, name)
 	}
 	return project, err

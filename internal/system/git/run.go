@@ -92,7 +92,8 @@ func (f *Failure) Explanation(secrets ...string) string {
 	}
 	var lines []string
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" && len(lines) < mostLines {
+		line = strings.TrimSpace(line)
+		if line != "" && len(lines) < mostLines {
 			lines = append(lines, printable.Masked(line))
 		}
 	}

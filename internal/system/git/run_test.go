@@ -34,7 +34,8 @@ func TestListingRunsNothingThatTheRepositoryNames(t *testing.T) {
 	if agenttest.Exists(hook + ".ran") {
 		t.Error("the repository's program ran")
 	}
-	if agenttest.Git(t, w.Path, "ls-files"); !agenttest.Exists(hook + ".ran") {
+	agenttest.Git(t, w.Path, "ls-files")
+	if !agenttest.Exists(hook + ".ran") {
 		t.Error("plain Git should run it")
 	}
 }

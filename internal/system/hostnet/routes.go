@@ -89,7 +89,8 @@ func Resolvers() []netip.Addr {
 // consistent repeats a dump that changed while it was read.
 func consistent[T any](dump func() (T, error)) (result T, err error) {
 	for range 20 {
-		if result, err = dump(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+		result, err = dump()
+		if !errors.Is(err, netlink.ErrDumpInterrupted) {
 			return result, err
 		}
 	}

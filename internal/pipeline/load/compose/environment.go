@@ -124,7 +124,8 @@ func (l *loader) readServiceFile(m *Model, service, attribute string, entry type
 	switch entry.Format {
 	case "":
 		parsed, findings := envfile.Parse(entry.Path, data, scope)
-		if file = parsed; !known || findings.Blocks() {
+		file = parsed
+		if !known || findings.Blocks() {
 			l.Include(findings...)
 		}
 	case "raw":

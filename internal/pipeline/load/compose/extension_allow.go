@@ -39,7 +39,8 @@ func parsePorts(s setting) (Ports, bool) {
 		ports.Protocol = policy.TCP
 	}
 	var ok bool
-	if ports.Range, ok = ParsePortRange(numbers); !ok || ports.Protocol != policy.TCP && ports.Protocol != policy.UDP {
+	ports.Range, ok = ParsePortRange(numbers)
+	if !ok || ports.Protocol != policy.TCP && ports.Protocol != policy.UDP {
 		s.refuse("must be a port or range from 1 to 65535, with /tcp or /udp if needed", "Write it as 8080, 8443/udp or 52000-52100/udp.")
 		return Ports{}, false
 	}

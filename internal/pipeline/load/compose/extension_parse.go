@@ -36,7 +36,8 @@ func (l *loader) parseExtensions(m *Model) {
 		}
 		m.Extensions[name] = parseExtension(root.at(ExtensionKey, service.Extensions[ExtensionKey]))
 		for _, allow := range m.Extensions[name].Allow {
-			if sources += len(allow.Sources); sources > MaxSources {
+			sources += len(allow.Sources)
+			if sources > MaxSources {
 				l.overLimit(m.Place(name, ExtensionKey, "allow"), "10,000 sources")
 			}
 		}
@@ -62,7 +63,8 @@ func parseExtension(s setting) Extension {
 		}
 	}
 	if binary := get("agent-binary"); binary.isSet() {
-		if e.AgentBinary = binary.text() == "true"; !e.AgentBinary && binary.text() != "false" {
+		e.AgentBinary = binary.text() == "true"
+		if !e.AgentBinary && binary.text() != "false" {
 			binary.refuse("must be true or false", "Correct the value.")
 		}
 	}
@@ -115,12 +117,14 @@ func parseFront(get func(string) setting) Front {
 	}
 	if body := get("max-body"); body.isSet() {
 		size, err := units.RAMInBytes(body.text())
-		if front.MaxBodyBytes = size; err != nil || size < 1 || size > maxMaxBody {
+		front.MaxBodyBytes = size
+		if err != nil || size < 1 || size > maxMaxBody {
 			body.refuse("must be a size from 1 byte to 1 TiB", "Write it as in `max-body: 16k` or `max-body: 10m`.")
 		}
 	}
 	if rate := get("rate"); rate.isSet() {
-		if front.RatePerSecond, _ = strconv.Atoi(rate.text()); front.RatePerSecond < 1 || front.RatePerSecond > maxRate {
+		front.RatePerSecond, _ = strconv.Atoi(rate.text())
+		if front.RatePerSecond < 1 || front.RatePerSecond > maxRate {
 			rate.refuse("must be a number of requests a second, from 1 to 100000", "Write it as in `rate: 20`.")
 		}
 	}

@@ -13,7 +13,8 @@ import (
 
 // expand gives a scalar its text and notes the variables that it uses.
 func (c *converter) expand(n *node) {
-	if c.budget.SpendOnExpanding(n.raw); !c.spend(n.place(), 0, 0) {
+	c.budget.SpendOnExpanding(n.raw)
+	if !c.spend(n.place(), 0, 0) {
 		return
 	}
 	var err error

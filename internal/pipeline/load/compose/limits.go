@@ -48,7 +48,8 @@ func (l *loader) spend(place rule.Place, size, values int) bool {
 func tooDense(data []byte) bool {
 	marks := 0
 	for line := range bytes.Lines(data) {
-		if line = bytes.TrimLeft(line, " "); !bytes.HasPrefix(line, []byte("#")) {
+		line = bytes.TrimLeft(line, " ")
+		if !bytes.HasPrefix(line, []byte("#")) {
 			for _, mark := range []string{",", "[", "{", "- ", "-\n", "? ", ": ", ":\n"} {
 				marks += bytes.Count(line, []byte(mark))
 			}
@@ -62,7 +63,8 @@ func (l *loader) countPorts(service *node) {
 	for _, item := range service.get("ports").list() {
 		spec, _, _ := strings.Cut(item.string(), "/")
 		ports, _ := ParsePortRange(spec[strings.LastIndexByte(spec, ':')+1:])
-		if l.ports += int(ports.Last-ports.First) + 1; l.ports > maxPorts {
+		l.ports += int(ports.Last-ports.First) + 1
+		if l.ports > maxPorts {
 			l.overLimit(item.place(), "131,072 published ports")
 		}
 	}

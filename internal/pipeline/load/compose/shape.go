@@ -62,7 +62,8 @@ func (s *shape) resolved() *shape {
 
 // branches returns the shapes, with no choice left in them, that s allows.
 func (s *shape) branches() []*shape {
-	if s = s.resolved(); s.OneOf == nil {
+	s = s.resolved()
+	if s.OneOf == nil {
 		return []*shape{s}
 	}
 	var all []*shape

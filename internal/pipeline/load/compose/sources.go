@@ -34,7 +34,8 @@ type scope struct {
 
 // read returns a file's bytes, or reports why not.
 func (l *loader) read(o origin, limit int) ([]byte, bool) {
-	if l.reads++; l.reads > maxFiles {
+	l.reads++
+	if l.reads > maxFiles {
 		l.overLimit(o.place, "2,000 files")
 	}
 	if l.overrun {
@@ -162,7 +163,8 @@ func (l *loader) includeVariables(entry *node, outer scope, dir string) types.Ma
 		}
 		file, findings := envfile.Parse(o.path, data, envfile.Scope{Before: outer.variables.Resolve, After: own.Resolve})
 		l.Include(findings...)
-		if l.broken = l.broken || findings.Blocks(); file != nil {
+		l.broken = l.broken || findings.Blocks()
+		if file != nil {
 			l.envFiles = append(l.envFiles, file)
 			copyValues(own, file)
 		}
@@ -189,7 +191,8 @@ func (l *loader) addService(id definitionID, definition field, root *node, in sc
 		l.addBase(id, extends, root, in, append(chain, service))
 	}
 	if l.layers[id] == nil {
-		if l.services++; l.services > MaxServices {
+		l.services++
+		if l.services > MaxServices {
 			l.overLimit(definition.place(), "1,000 services")
 		}
 	}

@@ -33,7 +33,8 @@ func (l *loader) parseYAML(path string, data []byte) []*yaml.Node {
 			l.reportBadYAML(path, data, err)
 			return nil
 		}
-		if roots = append(roots, document.Content...); len(roots) > maxDocuments {
+		roots = append(roots, document.Content...)
+		if len(roots) > maxDocuments {
 			l.overLimit(rule.Place{File: path, Line: document.Line}, "100 documents in one file")
 			return nil
 		}
@@ -61,7 +62,8 @@ func (c *converter) convert(source *yaml.Node) *node {
 	if source.Kind == yaml.AliasNode {
 		target := c.anchors[source.Alias]
 		target.aliases++
-		if c.anchors[source.Alias] = target; target.aliases > maxAliases {
+		c.anchors[source.Alias] = target
+		if target.aliases > maxAliases {
 			c.overLimit(n.place(), "5,000 aliases of one anchor")
 		}
 		if target.node == nil {
@@ -97,7 +99,8 @@ func (c *converter) convert(source *yaml.Node) *node {
 func (c *converter) adopt(parent *node, source *yaml.Node) *node {
 	child := c.convert(source)
 	parent.values += child.values
-	if parent.height = max(parent.height, child.height+1); parent.height > maxDepth {
+	parent.height = max(parent.height, child.height+1)
+	if parent.height > maxDepth {
 		c.overLimit(parent.place(), "100 levels of nesting")
 	}
 	return child

@@ -42,7 +42,8 @@ func read(path string, limit int, stat func(string) (fs.FileInfo, error), flags 
 	}
 	defer file.Close()
 	// The name may have been given to another file since the first look.
-	if info, err = file.Stat(); err == nil {
+	info, err = file.Stat()
+	if err == nil {
 		err = acceptable(info, limit)
 	}
 	if err != nil {
