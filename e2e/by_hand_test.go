@@ -92,6 +92,10 @@ func TestGoingBackBeforeTheFirstRelease(t *testing.T) {
 	running := s.Containers()
 	mustRefuseIn(t, s, "image-missing", "rollback")
 	requireSame(t, "containers after a refused rollback", running, s.Containers())
+	strangerIsServed := func() bool { return answers(s.From(testhost.Stranger), "tcp", "100.64.0.10:7001") }
+	requireSame(t, "the peer that it revoked is served", false, strangerIsServed())
+	s.must("rollback")
+	s.Eventually("another rollback has given that access back", strangerIsServed)
 }
 
 func TestNetworksAreDeployedAsDefinedAndSharedOnesStay(t *testing.T) {

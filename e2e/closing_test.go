@@ -278,3 +278,59 @@ func TestFailedFirstInstallKeepsItsGate(t *testing.T) {
 	d.must("uninstall")
 	requireSame(t, "our tables", "", d.Shell("nft list tables | grep switchgate || true"))
 }
+
+func TestRefusedPortCancelsNoRevocationAndClosesNoOtherPeer(t *testing.T) {
+	d := openDoor(t, proxyAddress, strangerAddress)
+	newDoor(t, d.Server, "other", 9001, proxyAddress).must("install-web-gate")
+
+	smallStack(t, d.Server, d.name, 9001, proxyOnly, "")
+	mustRefuseIn(t, d.inDir, "port-clash", "install-web-gate")
+	d.require("after a refused move", proxyAddress, strangerAddress)
+
+	smallStack(t, d.Server, d.name, d.port, proxyOnly, `  extra: {image: "busybox:local", ports: ["9001:80"], x-switchgate: {allow: [{port: 9001, from: any}]}}`)
+	mustRefuseIn(t, d.inDir, "port-clash", "install-web-gate")
+	d.require("after a refused addition", proxyAddress)
+}
+
+func TestWaitingRunYieldsToALaterOneThatChangesNothing(t *testing.T) {
+	d := openDoor(t, proxyAddress)
+	requireOut := d.neverAgain(strangerAddress)
+	slow := d.startSlowInstall()
+	startWaiting := func(log string) *testhost.Process {
+		d.WriteFile(log, "", 0o600)
+		process := d.Start(testhost.Command{Args: []string{"sh", "-c", "install-web-gate >>" + log + " 2>&1"}, Dir: d.dir})
+		d.Eventually("the run waits", func() bool { return strings.Contains(d.ReadFile(log), "waiting for another") })
+		return process
+	}
+	d.admit(proxyAddress, strangerAddress)
+	mistake := startWaiting("/root/mistake.log")
+	d.admit(proxyAddress)
+	correction := startWaiting("/root/correction.log")
+	slow.Signal(syscall.SIGTERM)
+	requireSame(t, "the exit statuses", []int{1, 0}, []int{mistake.Wait().Status, correction.Wait().Status})
+	requireOut("by the older run")
+}
+
+func TestPortThatPlainComposePublishesStaysGatedWhenThePolicyLeavesIt(t *testing.T) {
+	t.Parallel()
+	d := newDoor(t, harness.UpEmpty(t), "door", 9000, proxyAddress)
+	d.must("install-web-gate")
+	publishByHand := func(port int) door {
+		moved := newDoor(t, d.Server, d.name, port, proxyAddress)
+		moved.must("install-web-gate")
+		d.Shell(`cd "$1" && docker compose up --detach`, d.dir)
+		moved.require("on its new port", proxyAddress)
+		return moved
+	}
+	second := publishByHand(9001)
+	d.must("rollback")
+	second.require("after a rollback")
+
+	third := publishByHand(9002)
+	d.Run("systemctl", "stop", "docker.socket", "docker")
+	d.admit(proxyAddress)
+	d.must("install-web-gate")
+	d.Run("systemctl", "start", "docker")
+	d.Eventually("the container is back", func() bool { return strings.Contains(d.Run("docker", "ps"), ":9002") })
+	third.require("after a change while Docker was stopped")
+}

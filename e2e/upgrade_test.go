@@ -10,8 +10,8 @@ import (
 	"switchgate/internal/testhost"
 )
 
-// firstRelease is the commit that has a table for each stack, and wrote the first state.
-const firstRelease = "f2a352a"
+// firstVersion is the commit that has a table for each stack, and wrote the first state.
+const firstVersion = "f2a352a"
 
 // buildCommit returns the program as a commit of this repository builds it.
 func buildCommit(t *testing.T, commit string) string {
@@ -32,9 +32,9 @@ func buildCommit(t *testing.T, commit string) string {
 	return string(program)
 }
 
-// installedByFirstRelease has the example with three generations, and a door with a change that is not confirmed.
+// installedByFirstVersion has the example with three generations, and a door with a change that is not confirmed.
 // Only the program on the PATH is new, as after a package upgrade.
-func installedByFirstRelease(t *testing.T, oldProgram string) (example inDir, d door) {
+func installedByFirstVersion(t *testing.T, oldProgram string) (example inDir, d door) {
 	s := harness.Up(t)
 	program := s.Shell("command -v switchgate")
 	newProgram := s.ReadFile(program)
@@ -58,13 +58,13 @@ func installedByFirstRelease(t *testing.T, oldProgram string) (example inDir, d 
 	return example, d
 }
 
-func TestUpgradeFromTheFirstRelease(t *testing.T) {
-	oldProgram := buildCommit(t, firstRelease)
+func TestUpgradeFromTheFirstVersion(t *testing.T) {
+	oldProgram := buildCommit(t, firstVersion)
 	t.Parallel()
 
 	t.Run("by repair", func(t *testing.T) {
 		t.Parallel()
-		example, d := installedByFirstRelease(t, oldProgram)
+		example, d := installedByFirstVersion(t, oldProgram)
 		s := example.Server
 		requireGated(t, s, "before the upgrade")
 		containers, generations := s.Containers(), readHistory(s, "--stack=switchyard")
@@ -83,6 +83,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 		strangers.stop()
 		requireSame(t, "our tables", "table inet switchgate\ntable inet switchgate.held", s.Shell("nft list tables | grep switchgate | sort"))
 		requireSame(t, "the containers", containers, s.Containers())
+		requireSame(t, "space is set aside for a closing", true, s.Exists("/var/lib/switchgate/door/reserve"))
 		requireSame(t, "the history", generations, readHistory(s, "--stack=switchyard"))
 		requireGated(t, s, "after the upgrade")
 		d.require("with its change still waiting", proxyAddress, strangerAddress)
@@ -97,7 +98,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 
 	t.Run("by a revocation", func(t *testing.T) {
 		t.Parallel()
-		example, d := installedByFirstRelease(t, oldProgram)
+		example, d := installedByFirstVersion(t, oldProgram)
 		containers := example.Containers()
 		d.must("confirm", "--stack=door")
 		d.admit(strangerAddress)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"switchgate/internal/gate/policy"
@@ -18,8 +19,8 @@ import (
 type change struct {
 	*session
 	store state.Store
-	// began is the stack's records before the run waited for anything, and stored is the same once it has the stack's lock.
-	began, stored state.Snapshot
+	// beforeLock is the stack's records before the run waited for anything, and stored is the same once it has the stack's lock.
+	beforeLock, stored state.Snapshot
 	// closing is the record under which this run takes access away.
 	closing state.Closing
 	// goal is the history that the run has set out to store.
@@ -32,9 +33,9 @@ func (s *session) change(ctx context.Context, name string, work func(*change) er
 		return rule.StackName.Refuse("a stack's name is 1 to 64 lower-case letters, digits, - and _", "Set another `name:` in the Compose file.")
 	}
 	c := &change{session: s, store: storeOf(name), closing: state.NewClosing(operator())}
-	c.began = c.store.Snapshot()
-	c.stored = c.began
-	s.result.Stack, s.result.Generation = name, c.began.Settled().Current
+	c.beforeLock = c.store.Snapshot()
+	c.stored = c.beforeLock
+	s.result.Stack, s.result.Generation = name, c.beforeLock.Settled().Current
 	if err := work(c); err != nil {
 		return c.abandon(ctx, err)
 	}
@@ -51,17 +52,34 @@ func (s *session) changeInstalled(ctx context.Context, name string, work func(*c
 }
 
 // closeFirst takes away the access that wanted does not give, before the run waits for any lock or for Docker.
-// acceptable is asked only if there is some. If it objects, the run decides later, with all that it has observed by then.
-func (c *change) closeFirst(ctx context.Context, wanted policy.Policy, acceptable func() error) error {
+// A port that wanted has no more is closed only if fits says that the new ones can be had. Otherwise a mistyped port would cut off every peer.
+func (c *change) closeFirst(ctx context.Context, wanted policy.Policy, fits func() error) error {
 	if c.options.DryRun {
 		return nil // The whole plan shows these steps too.
 	}
-	desired := plan.Desired{Stack: c.store.Stack, Policy: wanted, Closing: &c.closing, Revert: c.revert()}
-	closing := plan.Closing(desired, c.began)
-	if len(closing.Steps) == 0 || acceptable() != nil {
-		return nil //nolint:nilerr // The objection is raised again under the lock.
+	// A signal must not come between a closing and its write to the disk.
+	ctx = context.WithoutCancel(ctx)
+	closing := func(remaining policy.Policy, stack state.Snapshot) plan.Plan {
+		return plan.Closing(plan.Desired{Stack: c.store.Stack, Policy: remaining, Closing: &c.closing, Revert: c.revert()}, stack)
 	}
-	return c.perform(ctx, closing)
+	peers := closing(plan.WithoutMoves(wanted, c.beforeLock.InForce()), c.beforeLock)
+	if err := c.perform(ctx, peers); err != nil {
+		return err
+	}
+	c.store.NoteRequest(state.Request{Began: c.began, Policy: wanted})
+
+	stack := c.beforeLock
+	if len(peers.Steps) > 0 {
+		stack = c.store.Snapshot()
+	}
+	ports := closing(wanted, stack)
+	switch {
+	case len(ports.Steps) == 0 || fits() != nil:
+		return nil //nolint:nilerr // The objection is raised again under the lock.
+	case len(peers.Steps) > 0:
+		return c.apply(ctx, ports) // The step is listed already.
+	}
+	return c.perform(ctx, ports)
 }
 
 // lock takes the stack's lock. The run that had it may have died, so this recovers first.
@@ -111,22 +129,22 @@ func (c *change) acceptDamage(desired *plan.Desired) error {
 
 // desire starts from the stack as it is stored, with the command's options.
 func (c *change) desire() plan.Desired {
-	desired := plan.Settled(c.stored, "", now())
+	desired := plan.AsRecorded(c.stored, "", now())
 	desired.Force, desired.Revert = c.options.Force, c.revert()
 	return desired
 }
 
 // desirePolicy is desire for a command that states the whole policy. That replaces the closings that came before it, and no later one.
 func (c *change) desirePolicy(wanted policy.Policy) (plan.Desired, error) {
-	if plan.Overtaken(wanted, c.began, c.stored) {
-		return plan.Desired{}, rule.Overtaken.Refuse("while this run waited, another took away access that this one would give back",
+	if plan.Overtaken(state.Request{Began: c.began, Policy: wanted}, c.store.LatestRequest(), c.beforeLock, c.stored) {
+		return plan.Desired{}, rule.Overtaken.Refuse("while this run waited, a newer one took away access that this one would give",
 			"Check `sudo switchgate history`. If that access is wanted, run this command again.")
 	}
 	desired := plan.Desired{
 		Stack: c.store.Stack, Ledger: c.stored.Settled(), Policy: wanted, InUse: c.stored.State.InUse,
-		Closing: &c.closing, Force: c.options.Force, Revert: c.revert(), Time: now(),
+		Closing: &c.closing, Force: c.options.Force, Revert: c.revert(), OnUnconfirmed: c.stored.AwaitsConfirmation(), Time: now(),
 	}
-	for _, closing := range c.began.Closings {
+	for _, closing := range c.beforeLock.Closings {
 		desired.Absorbs = append(desired.Absorbs, closing.Name)
 	}
 	return desired, nil
@@ -156,4 +174,21 @@ func (c *change) converge(ctx context.Context, desired plan.Desired) error {
 		c.result.ConfirmBy = committed.Provisional.Deadline
 	}
 	return nil
+}
+
+// followContainers has the gate cover what plain Compose may have changed.
+func (c *change) followContainers(ctx context.Context, desired plan.Desired) plan.Desired {
+	// With a release, a new port may already have been published by a `docker compose up` by hand.
+	samePorts := slices.EqualFunc(c.stored.Policy.Ports, desired.Policy.Ports, func(a, b policy.Port) bool { return a.Binding == b.Binding })
+	withPorts := desired.Ledger.CurrentGeneration().Release == "" || !samePorts
+	project := c.observer.Project(ctx, c.store.Stack, withPorts)
+	if project.Err != nil {
+		c.result.report(rule.DockerUnread.Says(
+			fmt.Sprintf("Docker did not say which ports and bridges the stack has now (%v), so only those that switchgate knows of are gated", project.Err),
+			"Run install-web-gate once Docker answers."))
+	}
+	if project.Err != nil || project.Value == nil {
+		return desired.Unfollowed(c.stored.Policy)
+	}
+	return desired.Following(c.stored.State, project.Value, withPorts)
 }

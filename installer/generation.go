@@ -66,22 +66,22 @@ func operator() string {
 
 // withRelease completes the generation that install-web-gate opened for these inputs, or else adds one.
 func (c *change) withRelease(ledger state.Ledger, built *release.Release, digest state.Digest, inputs state.Inputs) state.Ledger {
-	active := ledger.Active()
-	completes := active.Open && (active.Release == "" || active.Inputs == state.DigestOf(state.Encode(inputs)))
-	if digest == active.Release && !completes {
+	current := ledger.CurrentGeneration()
+	completes := current.Open && (current.Release == "" || current.Inputs == state.DigestOf(state.Encode(inputs)))
+	if digest == current.Release && !completes {
 		return ledger
 	}
-	running, _ := release.Load(c.store, active.Release)
-	generation := c.newGeneration(active, inputs)
+	running, _ := release.Load(c.store, current.Release)
+	generation := c.newGeneration(current, inputs)
 	generation.Release = digest
-	if digest != active.Release {
+	if digest != current.Release {
 		generation.Changes = built.Changes(running)
 	}
 	if !completes {
 		return ledger.Append(generation)
 	}
-	active.Release, active.Inputs, active.Open = digest, generation.Inputs, false
-	active.Changes = slices.Concat(active.Changes, generation.Changes)
-	active.Keys = slices.Compact(slices.Sorted(slices.Values(slices.Concat(active.Keys, generation.Keys))))
-	return ledger.Replace(active)
+	current.Release, current.Inputs, current.Open = digest, generation.Inputs, false
+	current.Changes = slices.Concat(current.Changes, generation.Changes)
+	current.Keys = slices.Compact(slices.Sorted(slices.Values(slices.Concat(current.Keys, generation.Keys))))
+	return ledger.Replace(current)
 }

@@ -2,12 +2,9 @@ package installer
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
-	"switchgate/internal/output/rule"
 	"switchgate/internal/pipeline/compile"
 	"switchgate/internal/pipeline/observe"
 	"switchgate/internal/pipeline/plan"
@@ -34,11 +31,14 @@ func install(ctx context.Context, input compile.Input, options Options, work fun
 }
 
 func (c *change) installGate(ctx context.Context, deployment *compile.Deployment) error {
-	acceptable := func() error {
-		_, _, err := c.place(ctx, deployment, c.began.State.InUse)
+	if err := c.checkNamesake(deployment); err != nil {
 		return err
 	}
-	if err := c.closeFirst(ctx, deployment.Policy, acceptable); err != nil {
+	fits := func() error {
+		_, _, err := c.place(ctx, deployment, c.beforeLock.State.InUse)
+		return err
+	}
+	if err := c.closeFirst(ctx, deployment.Policy, fits); err != nil {
 		return err
 	}
 	if err := c.lock(ctx); err != nil {
@@ -75,7 +75,7 @@ func (c *change) desireGate(ctx context.Context, deployment *compile.Deployment)
 		return desired, err
 	}
 	// A damaged policy is replaced here, and a damaged release by install-systemd.
-	desired.Release, _ = release.Load(c.store, desired.Ledger.Active().Release)
+	desired.Release, _ = release.Load(c.store, desired.Ledger.CurrentGeneration().Release)
 	desired = c.followContainers(ctx, desired)
 
 	// Subnets and ports are given out under the host's lock.
@@ -91,31 +91,16 @@ func (c *change) desireGate(ctx context.Context, deployment *compile.Deployment)
 	return c.withGateGeneration(desired, deployment), nil
 }
 
-// followContainers has the gate cover what plain Compose may have changed.
-func (c *change) followContainers(ctx context.Context, desired plan.Desired) plan.Desired {
-	// With a release, a new port may already have been published by a `docker compose up` by hand.
-	samePorts := slices.EqualFunc(c.stored.Policy.Ports, desired.Policy.Ports, func(a, b policy.Port) bool { return a.Binding == b.Binding })
-	withPorts := desired.Ledger.Active().Release == "" || !samePorts
-	project := c.observer.Project(ctx, c.store.Stack, withPorts)
-	if project.Err != nil {
-		c.result.report(rule.DockerUnread.Says(
-			fmt.Sprintf("Docker did not say which ports and bridges the stack has now (%v), so only those in its files are gated", project.Err),
-			"Run install-web-gate again once Docker answers."))
-		return desired
-	}
-	return desired.Following(c.stored.State, project.Value, withPorts)
-}
-
 // withGateGeneration adds a generation for the desired policy, unless the current one has it.
 func (c *change) withGateGeneration(desired plan.Desired, deployment *compile.Deployment) plan.Desired {
-	active, encoded := desired.Ledger.Active(), state.Encode(desired.Policy)
+	current, encoded := desired.Ledger.CurrentGeneration(), state.Encode(desired.Policy)
 	desired.Objects = [][]byte{encoded}
-	if state.DigestOf(encoded) == active.Policy {
+	if state.DigestOf(encoded) == current.Policy {
 		return desired
 	}
 	inputs := inputsOf(deployment)
 	desired.Objects = append(desired.Objects, state.Encode(inputs))
-	generation := c.newGeneration(active, inputs)
+	generation := c.newGeneration(current, inputs)
 	generation.Open = true
 
 	if c.stored.HistoryLost && desired.Revert != nil {
@@ -128,7 +113,7 @@ func (c *change) withGateGeneration(desired plan.Desired, deployment *compile.De
 	}
 	generation.Policy, generation.Changes = state.DigestOf(encoded), c.result.Access
 	desired.Ledger = desired.Ledger.Append(generation)
-	if active.Number == 0 && desired.Revert == nil {
+	if current.Number == 0 && desired.Revert == nil {
 		desired.First = &state.FirstGeneration{Ledger: desired.Ledger, Inputs: inputs}
 	}
 	return desired

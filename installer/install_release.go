@@ -45,7 +45,7 @@ func (c *change) installRelease(ctx context.Context, deployment *compile.Deploym
 	desired.Release = built
 	desired.Ledger = c.withRelease(desired.Ledger, built, state.DigestOf(encoded), inputs)
 	desired.Objects = append(desired.Objects, model, encoded)
-	if fingerprint := state.Encode(inputs); desired.Ledger.Active().Inputs == state.DigestOf(fingerprint) {
+	if fingerprint := state.Encode(inputs); desired.Ledger.CurrentGeneration().Inputs == state.DigestOf(fingerprint) {
 		desired.Objects = append(desired.Objects, fingerprint)
 	}
 	return c.converge(ctx, desired)

@@ -15,6 +15,7 @@ import (
 	"switchgate/internal/output/printable"
 	"switchgate/internal/output/rule"
 	"switchgate/internal/pipeline/compile"
+	"switchgate/internal/pipeline/observe"
 	"switchgate/internal/pipeline/plan"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
@@ -42,21 +43,16 @@ func (c *change) previous() policy.Policy {
 	return c.stored.Policy
 }
 
-func (c *change) others() []state.Snapshot {
-	var others []state.Snapshot
-	for _, name := range state.Host.Stacks() {
-		if name != c.store.Stack {
-			others = append(others, storeOf(name).Snapshot())
-		}
-	}
-	return others
+func (c *change) others() ([]state.Snapshot, error) {
+	stacks, err := state.Host.Snapshots()
+	return observe.Host{Stacks: stacks}.Others(c.store.Stack), err
 }
 
 // assign fills in what the user left open, keeping what was assigned before.
 func (c *change) assign(deployment *compile.Deployment, inUse policy.Gate) (policy.Policy, error) {
 	around := policy.Surroundings{
 		Previous: c.previous(),
-		Taken:    func() ([]netip.Prefix, error) { return takenSubnets(append(state.Gates(c.others()), inUse)) },
+		Taken:    func() ([]netip.Prefix, error) { return c.takenSubnets(inUse) },
 	}
 	if c.stored.Damage != nil {
 		// The containers run on, so they must keep their subnets.
@@ -74,13 +70,17 @@ func (c *change) assign(deployment *compile.Deployment, inUse policy.Gate) (poli
 	return deployment.Policy.Assign(around, size)
 }
 
-func takenSubnets(gates []policy.Gate) ([]netip.Prefix, error) {
+func (c *change) takenSubnets(inUse policy.Gate) ([]netip.Prefix, error) {
+	others, err := c.others()
+	if err != nil {
+		return nil, err
+	}
 	routes, err := hostnet.Routes()
 	var taken []netip.Prefix
 	for _, route := range routes {
 		taken = append(taken, route.Prefix)
 	}
-	for _, gate := range gates {
+	for _, gate := range append(state.Gates(others), inUse) {
 		for _, bridge := range gate.Bridges {
 			taken = append(taken, bridge.Subnet)
 		}
@@ -98,7 +98,11 @@ func (c *change) checkFit(ctx context.Context, wanted policy.Policy, inUse polic
 	if err != nil {
 		return nil, err
 	}
-	findings := plan.Fit(added, c.previous().Gate().Covering(inUse), c.others(), neighbours)
+	others, err := c.others()
+	if err != nil {
+		return nil, err
+	}
+	findings := plan.Fit(added, c.previous().Gate().Covering(inUse), others, neighbours)
 	if findings.Blocks() {
 		return nil, finding.Refusal(findings)
 	}
@@ -107,7 +111,7 @@ func (c *change) checkFit(ctx context.Context, wanted policy.Policy, inUse polic
 
 // checkNamesake refuses a second folder that got the name of an installed stack only by having the same name itself.
 func (c *change) checkNamesake(deployment *compile.Deployment) error {
-	installed, _ := c.store.Get[state.Inputs](c.stored.Settled().Active().Inputs) // With no record, there is no folder to protect.
+	installed, _ := c.store.Get[state.Inputs](c.stored.Settled().CurrentGeneration().Inputs) // With no record, there is no folder to protect.
 	dir := deployment.Model.Project.WorkingDir
 	first, firstErr := os.Stat(installed.Dir)
 	second, secondErr := os.Stat(dir)
@@ -140,8 +144,9 @@ func (c *change) checkBorrowedNetworks(deployment *compile.Deployment) (findings
 }
 
 func (c *change) ownerOfNetwork(network string) string {
-	for _, other := range c.others() {
-		running, _ := release.Load(other.Store, other.State.Active().Release) // A damaged release owns nothing that we know of.
+	others, _ := c.others() // The plan reads them again, and reports the error.
+	for _, other := range others {
+		running, _ := release.Load(other.Store, other.State.CurrentGeneration().Release) // A damaged release owns nothing that we know of.
 		if running != nil && slices.ContainsFunc(running.Networks, func(n release.Network) bool { return n.Name == network }) {
 			return other.Name()
 		}

@@ -16,12 +16,17 @@ import (
 // systemd runs it at boot, at a deadline, after a kill, and when Docker starts or brings up a network.
 func Recover(ctx context.Context, options Options) (*Result, error) {
 	return inSession(options, func(s *session) error {
-		errs := []error{s.meetDeadlines(ctx)}
-		for _, name := range idleFirst(state.Host.Stacks()) {
+		stacks, err := state.Host.Snapshots()
+		if err != nil {
+			return err
+		}
+		errs := []error{s.meetDeadlines(ctx, stacks)}
+		for _, name := range idleFirst(state.Names(stacks)) {
 			errs = append(errs, s.recoverAndFollow(ctx, storeOf(name)))
 		}
 		s.locks.releaseAll()
-		if err := errors.Join(errs...); err != nil || len(state.Host.Stacks()) > 0 || len(observe.LostStacks()) > 0 {
+		left, err := state.Host.Stacks()
+		if err := errors.Join(append(errs, err)...); err != nil || len(left) > 0 || len(observe.LostStacks()) > 0 {
 			return err
 		}
 		return s.removeLeftovers(ctx)
@@ -51,15 +56,15 @@ func (s *session) mend(ctx context.Context) error {
 }
 
 // meetDeadlines reverts access without any stack's lock, which a slow run may hold for minutes.
-func (s *session) meetDeadlines(ctx context.Context) error {
-	overdue := slices.DeleteFunc(state.Host.Snapshots(), func(stack state.Snapshot) bool { return !stack.Expired && !stack.TrialOver })
+func (s *session) meetDeadlines(ctx context.Context, stacks []state.Snapshot) error {
+	overdue := slices.DeleteFunc(slices.Clone(stacks), func(stack state.Snapshot) bool { return !stack.Expired && !stack.TrialOver })
 	if len(overdue) == 0 {
 		return nil
 	}
 	errs := []error{s.mend(ctx)}
 	s.locks.releaseHost()
 	for _, stack := range overdue {
-		running, _ := release.Load(stack.Store, stack.Settled().Active().Release) // The stack's own recovery reports damage.
+		running, _ := release.Load(stack.Store, stack.Settled().CurrentGeneration().Release) // The stack's own recovery reports damage.
 		seen := s.observer.Stack(ctx, stack.State, observe.Interest{Stack: stack.Name()})
 		fronts, err := plan.MendFronts(stack, running, seen)
 		errs = append(errs, err, s.apply(ctx, fronts))
@@ -89,8 +94,8 @@ func (s *session) recoverAndFollow(ctx context.Context, store state.Store) error
 	if err != nil || stored.Damage != nil || stored.State.Current == 0 {
 		return err
 	}
-	desired := plan.Settled(stored, "", now())
-	if desired.Release, err = release.Load(store, desired.Ledger.Active().Release); err != nil {
+	desired := plan.AsRecorded(stored, "", now())
+	if desired.Release, err = release.Load(store, desired.Ledger.CurrentGeneration().Release); err != nil {
 		return nil //nolint:nilerr // Damage is for the commands about that stack to report.
 	}
 	project := s.observer.Project(ctx, store.Stack, false)
@@ -99,12 +104,12 @@ func (s *session) recoverAndFollow(ctx context.Context, store state.Store) error
 		return project.Err
 	}
 	s.options.Progress("the bridges of " + store.Stack + " have changed outside switchgate")
-	return s.reach(ctx, desired, stored)
+	return s.planAndApply(ctx, desired, stored)
 }
 
 // needsRecovery is also true of a stack that has files and no generation, which is an uninstall that did not finish.
 func needsRecovery(stack state.Snapshot) bool {
-	return stack.Unsettled() || stack.Damage == nil && stack.State.Current == 0 && slices.Contains(state.Host.Stacks(), stack.Name())
+	return stack.Unfinished() || stack.Damage == nil && stack.State.Current == 0 && stack.Store.Exists()
 }
 
 // recover finishes what earlier runs have left, and returns the records as they then are. It needs the stack's lock.
@@ -126,7 +131,11 @@ func (s *session) recover(ctx context.Context, store state.Store) (state.Snapsho
 
 // convert replaces the tables and the guard of a host that has one gate for each stack.
 func (s *session) convert(ctx context.Context) error {
-	if tables, err := s.observer.Kernel.PerStackTables(); len(tables) == 0 || s.options.DryRun {
+	installed, err := state.Host.Stacks()
+	if err != nil {
+		return err
+	}
+	if tables, err := s.observer.Kernel.PerStackTables(installed); len(tables) == 0 || s.options.DryRun {
 		return err
 	}
 	defer s.observer.DropReadAhead()
@@ -153,7 +162,7 @@ func (s *session) undoEarlier(ctx context.Context, stored state.Snapshot) error 
 	}
 	s.options.Progress("undoing " + what)
 	s.result.Changed = true
-	if err := s.settle(context.WithoutCancel(ctx), stored, ""); err != nil {
+	if err := s.restoreRecorded(context.WithoutCancel(ctx), stored, ""); err != nil {
 		return err
 	}
 	switch {
@@ -167,17 +176,17 @@ func (s *session) undoEarlier(ctx context.Context, stored state.Snapshot) error 
 	return nil
 }
 
-// settle converges on what the records call for, which is all that recovery and undo ever mean. own names this run's closing.
-func (s *session) settle(ctx context.Context, stored state.Snapshot, own string) error {
-	desired := plan.Settled(stored, own, now())
+// restoreRecorded converges on what the records call for, which is all that recovery and undo ever mean. own names this run's closing.
+func (s *session) restoreRecorded(ctx context.Context, stored state.Snapshot, own string) error {
+	desired := plan.AsRecorded(stored, own, now())
 	desired.Recovering = true
 	if stored.Damage != nil && desired.First == nil {
 		return s.apply(ctx, plan.EndTrial(stored))
 	}
 	var releaseErr error
-	desired.Release, releaseErr = release.Load(stored.Store, desired.Ledger.Active().Release)
+	desired.Release, releaseErr = release.Load(stored.Store, desired.Ledger.CurrentGeneration().Release)
 	if releaseErr != nil || !plan.MayBeDeploying(stored) {
-		return errors.Join(releaseErr, s.reach(ctx, desired, stored))
+		return errors.Join(releaseErr, s.planAndApply(ctx, desired, stored))
 	}
 
 	// Access goes back first, since it must not wait for Docker.
@@ -187,7 +196,7 @@ func (s *session) settle(ctx context.Context, stored state.Snapshot, own string)
 	if err == nil {
 		withContainers := desired
 		withContainers.Containers = plan.Deploy
-		err = s.reach(ctx, withContainers, stored)
+		err = s.planAndApply(ctx, withContainers, stored)
 	}
 	if err == nil || desired.Ledger.Current == 0 {
 		return errors.Join(gateErr, err)
@@ -195,11 +204,11 @@ func (s *session) settle(ctx context.Context, stored state.Snapshot, own string)
 	// The state goes on saying that the containers may be another release's, for status to report and the next start to mend.
 	left := stored.Store.Snapshot()
 	desired.InUse = left.State.InUse
-	return errors.Join(err, s.reach(ctx, desired, left))
+	return errors.Join(err, s.planAndApply(ctx, desired, left))
 }
 
-// reach plans and applies work that the command was not asked for.
-func (s *session) reach(ctx context.Context, desired plan.Desired, stored state.Snapshot) error {
+// planAndApply is converge for work that the command was not asked for.
+func (s *session) planAndApply(ctx context.Context, desired plan.Desired, stored state.Snapshot) error {
 	s.observer.DropReadAhead()
 	p, err := s.plan(ctx, desired, stored.State)
 	if err != nil {

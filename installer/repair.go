@@ -3,7 +3,6 @@ package installer
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"switchgate/internal/output/finding"
@@ -16,7 +15,10 @@ import (
 func Repair(ctx context.Context, name string, options Options) (*Result, error) {
 	return asOperator(ctx, options, func(s *session) error {
 		repair := func(c *change) error { return c.repair(ctx) }
-		installed := state.Host.Stacks()
+		installed, err := state.Host.Stacks()
+		if err != nil {
+			return err
+		}
 		if name != "" || len(installed) < 2 {
 			return s.changeInstalled(ctx, name, repair)
 		}
@@ -38,7 +40,7 @@ func Repair(ctx context.Context, name string, options Options) (*Result, error) 
 
 func (c *change) repair(ctx context.Context) error {
 	if err := c.lockInstalled(ctx); err != nil {
-		if !slices.Contains(state.Host.Stacks(), c.store.Stack) && c.result.Changed {
+		if !c.store.Exists() && c.result.Changed {
 			return nil // Recovery took back a first install, or finished an uninstall.
 		}
 		return err
@@ -48,7 +50,7 @@ func (c *change) repair(ctx context.Context) error {
 	}
 	desired := c.desire()
 	var err error
-	if desired.Release, err = release.Load(c.store, desired.Ledger.Active().Release); err != nil {
+	if desired.Release, err = release.Load(c.store, desired.Ledger.CurrentGeneration().Release); err != nil {
 		return err
 	}
 	project := c.observer.Project(ctx, c.store.Stack, false)

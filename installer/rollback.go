@@ -32,15 +32,14 @@ func (c *change) rollback(ctx context.Context, to int) error {
 	if err != nil {
 		return err
 	}
-	wantedRelease, err := release.Load(c.store, generation.Release)
-	if err != nil {
+	if _, err := release.Load(c.store, generation.Release); err != nil {
 		return err
 	}
-	acceptable := func() error {
-		_, err := c.checkFit(ctx, wanted, c.began.State.InUse)
+	fits := func() error {
+		_, err := c.checkFit(ctx, wanted, c.beforeLock.State.InUse)
 		return err
 	}
-	if err := c.closeFirst(ctx, wanted, acceptable); err != nil {
+	if err := c.closeFirst(ctx, wanted, fits); err != nil {
 		return err
 	}
 	if err := c.lockInstalled(ctx); err != nil {
@@ -49,13 +48,6 @@ func (c *change) rollback(ctx context.Context, to int) error {
 	desired, err := c.desireGeneration(ctx, generation.Number, wanted)
 	if err != nil {
 		return err
-	}
-	// The install that this run waited for may have given the generation its release.
-	desired.Release = wantedRelease
-	if desired.Ledger.Active().Release != generation.Release {
-		if desired.Release, err = release.Load(c.store, desired.Ledger.Active().Release); err != nil {
-			return err
-		}
 	}
 	c.result.Access = append(c.result.Access, policy.Changes(c.stored.Policy.Gate(), wanted.Gate())...)
 	if err := c.converge(ctx, desired); err != nil || !c.result.Changed {
@@ -73,7 +65,7 @@ func (c *change) findGeneration(number int) (state.Generation, error) {
 		return state.Generation{}, c.stored.Damage
 	}
 	ledger := c.stored.Settled()
-	number = cmp.Or(number, ledger.Active().Parent)
+	number = cmp.Or(number, ledger.CurrentGeneration().Parent)
 	if number == 0 {
 		return state.Generation{}, rule.NoParent.Refuse(fmt.Sprintf("generation %d is the first, so there is nothing to roll back to", ledger.Current),
 			"To remove the stack and its gate, run: sudo switchgate uninstall")
@@ -95,10 +87,15 @@ func (c *change) desireGeneration(ctx context.Context, number int, wanted policy
 	if err != nil {
 		return desired, err
 	}
-	if generation.Release != desired.Ledger.Active().Release || c.stored.State.Deploying {
+	if generation.Release != desired.Ledger.CurrentGeneration().Release || c.stored.State.Deploying {
 		desired.Containers = plan.Deploy
 	}
 	desired.Ledger.Current = number
+	// The install that this run waited for may have given the generation its release.
+	if desired.Release, err = release.Load(c.store, generation.Release); err != nil {
+		return desired, err
+	}
+	desired = c.followContainers(ctx, desired)
 	if err := c.locks.takeHost(ctx); err != nil {
 		return desired, err
 	}

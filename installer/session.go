@@ -59,6 +59,8 @@ type session struct {
 	observer *observe.Observer
 	executor *apply.Executor
 	locks    *locks
+	// began is the host's uptime before the command read any file.
+	began time.Duration
 }
 
 // inSession connects, and runs work.
@@ -82,7 +84,7 @@ func inSession(options Options, work func(*session) error) (*Result, error) {
 		Gate: gate, Systemd: &observer.Systemd, Docker: observer.Docker,
 		Timeout: options.Timeout, Progress: options.Progress, Report: result.report, Aside: held.aside,
 	}
-	return result, work(&session{options, result, observer, executor, held})
+	return result, work(&session{options, result, observer, executor, held, state.Uptime()})
 }
 
 // asOperator is inSession for a command that a person runs. If it is killed, the guard has its work recovered.

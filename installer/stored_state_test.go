@@ -31,8 +31,8 @@ func whole[T any](t *testing.T, store state.Store, digest state.Digest) T {
 
 func TestVersion1StateOpensWhole(t *testing.T) {
 	root := state.Root(filepath.Join("..", "testdata", "state", "v1"))
-	if stacks := root.Stacks(); !slices.Equal(stacks, []string{"switchyard"}) {
-		t.Fatalf("stacks: %v", stacks)
+	if stacks, err := root.Stacks(); err != nil || !slices.Equal(stacks, []string{"switchyard"}) {
+		t.Fatalf("stacks: %v, %v", stacks, err)
 	}
 	store := state.Store{Root: root, Stack: "switchyard"}
 	stored, err := store.Load()
@@ -54,7 +54,7 @@ func TestVersion1StateOpensWhole(t *testing.T) {
 	if found := whole[docker.Snapshot](t, store, stored.Found).Project(); len(found.Containers) != 1 || found.Containers[0].Service() != "other" {
 		t.Errorf("the containers that were found: %+v", found)
 	}
-	running := whole[*release.Release](t, store, stored.Active().Release)
+	running := whole[*release.Release](t, store, stored.CurrentGeneration().Release)
 	if _, err := os.Stat(store.Path(running.Model)); err != nil {
 		t.Error(err)
 	}

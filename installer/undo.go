@@ -35,7 +35,7 @@ func (c *change) undo(ctx context.Context, left state.Snapshot) error {
 	var err error
 	if _, closed := left.Closing(c.closing.Name); closed || needsRecovery(left) {
 		c.options.Progress("undoing the change")
-		err = c.settle(ctx, left, c.closing.Name)
+		err = c.restoreRecorded(ctx, left, c.closing.Name)
 	}
 	return errors.Join(err, c.apply(ctx, plan.Disarm(c.store.Snapshot(), c.executor.Armed())))
 }
@@ -75,7 +75,7 @@ func (c *change) describeEnd(ctx context.Context, undoErr error) error {
 	default:
 		c.result.note("The host is at generation %d, as it was before. Data is not rolled back.", current)
 	}
-	running, _ := release.Load(c.store, after.Settled().Active().Release) // Status reports a damaged one.
+	running, _ := release.Load(c.store, after.Settled().CurrentGeneration().Release) // Status reports a damaged one.
 	c.result.report(plan.ReleaseBehind(after.Policy, running)...)
 	return nil
 }

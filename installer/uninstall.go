@@ -14,7 +14,11 @@ import (
 // Uninstall stops a stack, and then removes all that we installed for it. Volumes and bind mounts stay.
 func Uninstall(ctx context.Context, name string, options Options) (*Result, error) {
 	return asOperator(ctx, options, func(s *session) error {
-		noStacks := len(state.Host.Stacks()) == 0
+		installed, err := state.Host.Stacks()
+		if err != nil {
+			return err
+		}
+		noStacks := len(installed) == 0
 		onlyAUnit := slices.ContainsFunc(observe.StrayUnits(), func(unit observe.StrayUnit) bool { return unit.Stack == name && !unit.Enabled })
 		switch lost := observe.LostStacks(); {
 		case noStacks && len(lost) > 0:
@@ -31,16 +35,18 @@ func (c *change) uninstall(ctx context.Context) error {
 	if err := c.lock(ctx); err != nil {
 		return err
 	}
-	if !slices.Contains(state.Host.Stacks(), c.store.Stack) {
+	if !c.store.Exists() {
 		return nil // Recovery, or the run that this one waited for, has removed it.
 	}
 	desired := plan.Desired{Stack: c.store.Stack, InUse: c.stored.State.InUse, Force: c.options.Force}
 	if err := c.acceptDamage(&desired); err != nil {
 		return err
 	}
-	// With no release and no Docker, there is nothing to stop.
-	if c.stored.State.Active().Release != "" || c.stored.State.Deploying || docker.Running() {
+	if c.stored.State.CurrentGeneration().Release != "" || c.stored.State.Deploying || docker.Running() {
 		desired.Containers = plan.TakeDown
+	} else {
+		c.result.report(rule.DockerUnread.Says("Docker is not running, so no container was stopped, and any with a restart policy comes back with Docker, open to everyone",
+			"To prevent that, install the gate again, start Docker, and then uninstall."))
 	}
 	for _, port := range c.stored.Gate().Ports {
 		if !port.Address.IsLoopback() {

@@ -28,7 +28,7 @@ func BeforeDocker(ctx context.Context, options Options) error {
 			return err
 		}
 		for _, stack := range host.Stacks {
-			if stack.Damage != nil && stack.Lost == nil {
+			if stack.Damage != nil && stack.FallbackDamage == nil {
 				s.options.Progress(fmt.Sprintf("%s is closed to everyone, because %v", stack.Name(), stack.Damage))
 			}
 		}
@@ -52,7 +52,7 @@ func StartStack(ctx context.Context, name string, options Options) error {
 				return stored.Damage
 			case !locked && stored.State.Pending != nil && stored.State.Deploying:
 				return nil // The run that holds the lock is deploying this stack, behind a gate that it has verified.
-			case locked && (!stored.Unsettled() || time.Since(began) > recoveryPatience):
+			case locked && (!stored.Unfinished() || time.Since(began) > recoveryPatience):
 				if done, err := s.start(ctx, stored); done {
 					return err
 				}
@@ -75,7 +75,7 @@ func StartStack(ctx context.Context, name string, options Options) error {
 
 // start is not done if it gave up the lock to wait, since anything may have changed meanwhile.
 func (s *session) start(ctx context.Context, stored state.Snapshot) (done bool, err error) {
-	running, err := release.Load(stored.Store, stored.Settled().Active().Release)
+	running, err := release.Load(stored.Store, stored.Settled().CurrentGeneration().Release)
 	if err != nil {
 		return true, err
 	}

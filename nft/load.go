@@ -56,9 +56,9 @@ func (c *Conn) Load(tables ...Table) (drift []string, err error) {
 	return drift, nil
 }
 
-// RemovePerStackTables deletes the tables of the first release. One that its guard still holds ends with that guard.
-func (c *Conn) RemovePerStackTables() error {
-	names, err := c.PerStackTables()
+// RemovePerStackTables deletes what PerStackTables lists. One that its guard still holds ends with that guard.
+func (c *Conn) RemovePerStackTables(stacks []string) error {
+	names, err := c.PerStackTables(stacks)
 	for _, name := range names {
 		if failure := c.commit(Table{Name: name}.deletion(&Table{})); !errors.Is(failure, unix.EPERM) {
 			err = errors.Join(err, failure)

@@ -136,11 +136,11 @@ func TestOrdinaryTableUnderTheHeldNameIsReplaced(t *testing.T) {
 	impostor := want
 	impostor.held = false
 	load(t, conn, impostor)
-	if read(t, conn, want.Name).IsHeld() {
+	if read(t, conn, want.Name).held {
 		t.Fatal("a table without the owner flag passes for a held one")
 	}
 	load(t, conn, want)
-	if !read(t, conn, want.Name).IsHeld() {
+	if !read(t, conn, want.Name).held {
 		t.Fatal("the table is still not held")
 	}
 }
@@ -179,18 +179,18 @@ func TestHeldTablePassesOnWithItsSocket(t *testing.T) {
 func TestOnlyOurOwnTablesAreRemoved(t *testing.T) {
 	conn, want := dial(t), Render(fullGate())
 	edit(t, func(c *nftables.Conn) {
-		for _, name := range []string{"filter", "switchgate-shop"} {
+		for _, name := range []string{"switchgate-mine", "switchgate-shop", "switchgate-shop.held"} {
 			c.AddTable(Table{Name: name}.handle())
 		}
 	})
 	load(t, conn, want, want.Held())
-	must(t, conn.RemovePerStackTables())
+	must(t, conn.RemovePerStackTables([]string{"shop"}))
 	must(t, conn.Verify(want))
 	load(t, conn, Render(), Render().Held())
 
 	left, err := new(nftables.Conn).ListTables()
 	must(t, err)
-	if len(left) != 1 || left[0].Name != "filter" {
+	if len(left) != 1 || left[0].Name != "switchgate-mine" {
 		t.Fatalf("%d tables are left, want only the foreign one", len(left))
 	}
 }

@@ -4,18 +4,21 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
 	"golang.org/x/sys/unix"
 )
 
-// PerStackTables lists the tables of the first release that the kernel still has.
-func (c *Conn) PerStackTables() (names []string, err error) {
+// PerStackTables lists the tables that an earlier version made for these stacks, and that the kernel still has.
+func (c *Conn) PerStackTables(stacks []string) (names []string, err error) {
 	err = again(func() error {
 		names = nil
 		return c.exchange(message(unix.NFT_MSG_GETTABLE, unix.NLM_F_DUMP), func(fields []byte) {
-			if name := text(find(fields, unix.NFTA_TABLE_NAME)); isPerStack(name) {
+			name := text(find(fields, unix.NFTA_TABLE_NAME))
+			stack, prefixed := strings.CutPrefix(strings.TrimSuffix(name, ".held"), TableName+"-")
+			if prefixed && slices.Contains(stacks, stack) {
 				names = append(names, name)
 			}
 		})

@@ -49,9 +49,6 @@ func newTable(name string) Table {
 // Empty reports whether the table guards nothing. The kernel should then not have it at all.
 func (t Table) Empty() bool { return len(t.chains) == 0 }
 
-// IsHeld reports whether t, which may be nil, is owned by a socket.
-func (t *Table) IsHeld() bool { return t != nil && t.held }
-
 // Held returns the copy of t that survives `nft flush ruleset`. It runs just before t, so its counters see every packet.
 func (t Table) Held() Table {
 	held := newTable(HeldName)
@@ -65,8 +62,7 @@ func (t Table) Held() Table {
 	return held
 }
 
-// IsOurs reports whether a table of that name is one that switchgate loads, or loaded in an earlier release.
-func IsOurs(table string) bool { return table == TableName || table == HeldName || isPerStack(table) }
-
-// isPerStack recognises the tables of the first release, which gave each stack its own.
-func isPerStack(table string) bool { return strings.HasPrefix(table, TableName+"-") }
+// IsOurs reports whether a table of that name may be one that switchgate loads, or loaded in an earlier version.
+func IsOurs(table string) bool {
+	return table == TableName || table == HeldName || strings.HasPrefix(table, TableName+"-")
+}

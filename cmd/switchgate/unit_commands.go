@@ -12,7 +12,7 @@ import (
 	"switchgate/internal/output/report"
 )
 
-// unitCommand holds what the systemd units run. Installed units name these, so they outlive any release.
+// unitCommand holds what the systemd units run. Installed units name these, so they outlive any version.
 func (a *app) unitCommand() *cobra.Command {
 	options := installer.Options{Progress: func(line string) { fmt.Fprintln(a.stdout, line) }}
 	unit := &cobra.Command{Use: "unit", Short: "Entry points for switchgate's own units", Hidden: true}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,13 +29,15 @@ type Closing struct {
 	Abandoned bool `json:"-"`
 	// OnDisk means that it outlasts a boot.
 	OnDisk bool `json:"-"`
+
+	damaged bool
 }
 
-const closingPattern = "closing-*.json"
+const closingPrefix = "closing-"
 
 // NewClosing returns a closing that belongs to this process, and revokes nothing yet.
 func NewClosing(user string) Closing {
-	name := fmt.Sprintf("closing-%d-%d.json", time.Now().UnixNano(), os.Getpid())
+	name := fmt.Sprintf("%s%d-%d.json", closingPrefix, time.Now().UnixNano(), os.Getpid())
 	return Closing{Name: name, User: user, Boot: bootID(), PID: os.Getpid()}
 }
 
@@ -54,28 +57,31 @@ func (s Store) KeepClosing(closing Closing) error {
 // ForgetClosing removes a closing, once a generation records it or replaces it.
 func (s Store) ForgetClosing(name string) error { return s.removeCopies(name) }
 
-// closings takes a damaged one to revoke all that the policy admits, since nobody knows what it did revoke.
-func (s Store) closings(settled policy.Policy) []Closing {
+func (s Store) closings() ([]Closing, error) {
 	var closings []Closing
-	for copyIndex, pattern := range s.copiesOf(closingPattern) {
-		paths, _ := filepath.Glob(pattern)
-		for _, path := range paths {
-			name := filepath.Base(path)
-			if slices.ContainsFunc(closings, func(known Closing) bool { return known.Name == name }) {
+	for _, dir := range []string{s.Dir(), s.runDir()} {
+		entries, err := entriesOf(dir)
+		if err != nil {
+			return nil, &Damaged{dir, "it cannot be listed"}
+		}
+		for _, entry := range entries {
+			name := entry.Name()
+			isClosing := strings.HasPrefix(name, closingPrefix) && strings.HasSuffix(name, ".json")
+			if !isClosing || slices.ContainsFunc(closings, func(known Closing) bool { return known.Name == name }) {
 				continue
 			}
-			closing, err := unseal[Closing](path)
+			closing, err := unseal[Closing](filepath.Join(dir, name))
 			if errors.Is(err, fs.ErrNotExist) {
 				continue
 			} else if err != nil {
-				closing = Closing{Revocation: policy.Revoked(settled, policy.Policy{}), User: "root"}
+				closing = Closing{User: "root", damaged: true}
 			}
-			closing.Name, closing.OnDisk = name, copyIndex == 0
+			closing.Name, closing.OnDisk = name, dir == s.Dir()
 			closing.Abandoned = closing.Boot != bootID() || errors.Is(unix.Kill(closing.PID, 0), unix.ESRCH)
 			closings = append(closings, closing)
 		}
 	}
-	return closings
+	return closings, nil
 }
 
 // reserveSize holds a closing of some 10,000 sources, or a smaller one and the generation that follows it.

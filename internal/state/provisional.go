@@ -26,11 +26,11 @@ type Provisional struct {
 
 // SetDeadline starts the time that is left to confirm.
 func (p *Provisional) SetDeadline(within time.Duration) {
-	p.Deadline, p.Boot, p.Uptime = time.Now().Add(within).UTC().Truncate(time.Second), bootID(), uptime()+within
+	p.Deadline, p.Boot, p.Uptime = time.Now().Add(within).UTC().Truncate(time.Second), bootID(), Uptime()+within
 }
 
 // Overdue reports whether the time has run out, or the host has restarted.
-func (p *Provisional) Overdue() bool { return p != nil && (p.Boot != bootID() || uptime() >= p.Uptime) }
+func (p *Provisional) Overdue() bool { return p != nil && (p.Boot != bootID() || Uptime() >= p.Uptime) }
 
 func confirmationName(timer string) string { return timer + ".confirmed" }
 
@@ -73,7 +73,8 @@ func bootID() string {
 	return strings.TrimSpace(string(id))
 }
 
-func uptime() time.Duration {
+// Uptime is a clock that all processes share, and that nobody can set.
+func Uptime() time.Duration {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // This cannot fail for that clock.
 	return time.Duration(now.Nano())

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -25,17 +26,18 @@ type Snapshot struct {
 	Fallback policy.Gate
 	// HistoryLost means that it is the state itself that cannot be read.
 	HistoryLost bool
-	// Lost is set if the fallback cannot be read either, so that nothing can be loaded for the stack.
-	Lost error
+	// FallbackDamage is set if the fallback cannot be read either, so that nothing can be loaded for the stack.
+	FallbackDamage error
 }
 
 // Snapshots reads the records of every stack.
-func (r Root) Snapshots() []Snapshot {
+func (r Root) Snapshots() ([]Snapshot, error) {
+	names, err := r.Stacks()
 	var snapshots []Snapshot
-	for _, name := range r.Stacks() {
+	for _, name := range names {
 		snapshots = append(snapshots, Store{Root: r, Stack: name}.Snapshot())
 	}
-	return snapshots
+	return snapshots, err
 }
 
 // Snapshot reads the stack's records without a lock.
@@ -54,23 +56,37 @@ func (s Store) read() Snapshot {
 	snapshot := Snapshot{Store: s}
 	snapshot.State, snapshot.Damage = s.Load()
 	snapshot.HistoryLost = snapshot.Damage != nil
+	closings, closingsErr := s.closings()
+	snapshot.Damage = cmp.Or(snapshot.Damage, closingsErr)
+
 	provisional := snapshot.State.Provisional
 	overdue := provisional.Overdue()
 	snapshot.Confirmed = s.Confirmed(provisional)
-	snapshot.Expired = overdue && !snapshot.Confirmed
+	// Reverting a first install would open its ports to everyone, and so to the peers that a later run has revoked.
+	keptByClosing := overdue && provisional.Before.Current == 0 && len(closings) > 0
+	snapshot.Expired = overdue && !snapshot.Confirmed && !keptByClosing
+
 	snapshot.Policy.Stack = s.Stack
 	if snapshot.Damage == nil {
-		snapshot.Policy, snapshot.Damage = s.Policy(snapshot.Settled().Active())
+		snapshot.Policy, snapshot.Damage = s.Policy(snapshot.Settled().CurrentGeneration())
 	}
 	if snapshot.Damage != nil {
 		var err error
 		if snapshot.Fallback, err = s.fallback(); err != nil {
-			snapshot.Lost = fmt.Errorf("%w, and so is its closed fallback", snapshot.Damage)
+			snapshot.FallbackDamage = fmt.Errorf("%w, and so is its closed fallback", snapshot.Damage)
 		}
 	}
-	snapshot.Trial, _ = unseal[*Trial](s.trialPath()) // With no trial, the stored generation counts.
-	snapshot.TrialOver = snapshot.Trial != nil && (snapshot.Expired || snapshot.Trial.Deadline.Overdue())
-	snapshot.Closings = s.closings(snapshot.Policy)
+	if closingsErr == nil {
+		snapshot.Trial, _ = unseal[*Trial](s.trialPath()) // With no trial, the stored generation counts.
+	}
+	snapshot.TrialOver = snapshot.Trial != nil && (snapshot.Expired || snapshot.Trial.Revert.Overdue())
+	for _, closing := range closings {
+		if closing.damaged {
+			// Nobody knows what it revoked, so it revokes everything.
+			closing.Revocation = policy.Revoked(snapshot.Policy, policy.Policy{})
+		}
+		snapshot.Closings = append(snapshot.Closings, closing)
+	}
 	return snapshot
 }
 
@@ -85,8 +101,13 @@ func (s Snapshot) Settled() Ledger {
 	return s.State.Ledger
 }
 
-// Unsettled reports whether there is work for recovery, unless a run is still at it.
-func (s Snapshot) Unsettled() bool {
+// AwaitsConfirmation reports whether the current generation will revert unless it is confirmed.
+func (s Snapshot) AwaitsConfirmation() bool {
+	return s.State.Provisional != nil && !s.Expired && !s.Confirmed
+}
+
+// Unfinished reports whether there is work for recovery, unless a run is still at it.
+func (s Snapshot) Unfinished() bool {
 	if s.Damage != nil {
 		return s.Trial != nil // The rest waits until someone replaces what is damaged.
 	}
@@ -123,7 +144,7 @@ func (s Snapshot) Gate() policy.Gate {
 		return s.InForce().Gate().Covering(s.Trial.InUse)
 	case s.Damage != nil:
 		return s.Fallback
-	case s.Expired && s.Settled().Current == 0 && s.State.Active().Release == "" && !s.State.Deploying:
+	case s.Expired && s.Settled().Current == 0 && s.State.CurrentGeneration().Release == "" && !s.State.Deploying:
 		// An unconfirmed first install that has started nothing leaves the ports as it found them.
 		return policy.Gate{Stack: s.Name()}
 	}
@@ -137,4 +158,13 @@ func Gates(snapshots []Snapshot) []policy.Gate {
 		gates = append(gates, snapshot.Gate())
 	}
 	return gates
+}
+
+// Names returns the name of each stack.
+func Names(snapshots []Snapshot) []string {
+	var names []string
+	for _, snapshot := range snapshots {
+		names = append(names, snapshot.Name())
+	}
+	return names
 }

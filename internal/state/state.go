@@ -13,7 +13,7 @@ import (
 // Kept is how many generations a stack keeps.
 const Kept = 10
 
-// State is the one record of a stack that changes. Replacing it is the commit point of every command.
+// State is a stack's history, and what an unfinished run may have touched. Replacing it is the commit point of every command.
 type State struct {
 	Ledger
 	// Pending is set while a run changes the host. Recovery converges on the Ledger, and then clears it.
@@ -74,8 +74,8 @@ func (l Ledger) Find(number int) (Generation, bool) {
 	return Generation{}, false
 }
 
-// Active returns the current generation, which is the zero value if there is none.
-func (l Ledger) Active() Generation {
+// CurrentGeneration is the zero value if there is none.
+func (l Ledger) CurrentGeneration() Generation {
 	generation, _ := l.Find(l.Current)
 	return generation
 }

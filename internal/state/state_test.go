@@ -77,11 +77,11 @@ func TestLostStateIsNotTakenForNoInstall(t *testing.T) {
 		t.Fatalf("a new stack: %+v, %v", state, err)
 	}
 	must(t, store.SaveFallback(policy.Gate{Stack: store.Stack}))
-	if _, err := store.Load(); !isDamage(err) || !slices.Equal(store.Root.Stacks(), []string{"shop"}) {
-		t.Fatalf("got %v, and stacks %v", err, store.Root.Stacks())
+	if _, err := store.Load(); !isDamage(err) || !slices.Equal(stacksOf(t, store), []string{"shop"}) {
+		t.Fatalf("got %v, and stacks %v", err, stacksOf(t, store))
 	}
 	must(t, store.Delete())
-	if stacks := store.Root.Stacks(); len(stacks) != 0 {
+	if stacks := stacksOf(t, store); len(stacks) != 0 {
 		t.Fatalf("stacks after Delete: %v", stacks)
 	}
 }
@@ -112,7 +112,7 @@ func TestTrimmingSparesTheParent(t *testing.T) {
 	}
 	ledger.Current = 1
 	ledger = ledger.Append(Generation{})
-	_, hasParent := ledger.Find(ledger.Active().Parent)
+	_, hasParent := ledger.Find(ledger.CurrentGeneration().Parent)
 	_, hasSecond := ledger.Find(2)
 	if len(ledger.Generations) != Kept || ledger.Current != Kept+1 || !hasParent || hasSecond {
 		t.Fatalf("%+v", ledger)
@@ -140,13 +140,6 @@ func TestProvisionalChangeExpires(t *testing.T) {
 }
 
 func TestClosingHoldsOverEveryOtherRecord(t *testing.T) {
-	admitting := func(prefixes ...string) policy.Policy {
-		port := policy.Port{Service: "web", Protocol: policy.TCP, Host: policy.Single(80)}
-		for _, prefix := range prefixes {
-			port.Allow = append(port.Allow, policy.Source{Prefix: netip.MustParsePrefix(prefix)})
-		}
-		return policy.Policy{Stack: "shop", Ports: []policy.Port{port}}
-	}
 	store, state, both := newStore(t), sound(), admitting("10.0.0.1/32", "10.0.0.2/32")
 	state.Generations[0].Policy = DigestOf(Encode(both))
 	must(t, errors.Join(store.Put(Encode(both)), store.Save(state)))
@@ -185,8 +178,67 @@ func TestDeletedStateLeavesTheStackClosedUntilTheNextBoot(t *testing.T) {
 	must(t, errors.Join(store.Put(Encode(stored)), store.Save(state)))
 	store.Snapshot().RememberLoaded()
 	must(t, os.RemoveAll(store.Dir()))
-	left := store.Root.Snapshots()
+	left, err := store.Root.Snapshots()
+	must(t, err)
 	if len(left) != 1 || !isDamage(left[0].Damage) || len(left[0].Gate().Ports) != 1 {
 		t.Fatalf("got %+v", left)
 	}
+}
+
+func stacksOf(t *testing.T, store Store) []string {
+	t.Helper()
+	stacks, err := store.Root.Stacks()
+	must(t, err)
+	return stacks
+}
+
+func TestUnreadableRecordsAreNeverTakenForNone(t *testing.T) {
+	store, state, stored := newStore(t), sound(), admitting("10.0.0.1/32")
+	state.Generations[0].Policy = DigestOf(Encode(stored))
+	must(t, errors.Join(store.Put(Encode(stored)), store.Save(state), store.SaveFallback(stored.Gate())))
+	// A file in a directory's place stops root too.
+	spoil := func(dir string) { must(t, errors.Join(os.RemoveAll(dir), write(dir, nil))) }
+	requireClosed := func(when string) {
+		t.Helper()
+		stacks, err := store.Root.Snapshots()
+		must(t, err)
+		if gates := Gates(stacks); len(gates) != 1 || len(gates[0].Ports) != 1 || len(gates[0].Grants()) != 0 {
+			t.Fatalf("%s, the gates are %+v", when, gates)
+		}
+	}
+	spoil(store.runDir())
+	requireClosed("when its closings cannot be listed")
+	must(t, os.Remove(store.runDir()))
+
+	spoil(store.Root.stacksDir())
+	requireClosed("when only the fallbacks can be listed")
+
+	spoil(store.Root.fallbackDir())
+	if stacks, err := store.Root.Snapshots(); err == nil {
+		t.Fatalf("got %+v, and no error", stacks)
+	}
+}
+
+func TestClosingKeepsAnUnconfirmedFirstInstall(t *testing.T) {
+	store, state, both := newStore(t), sound(), admitting("10.0.0.1/32", "10.0.0.2/32")
+	state.Generations[0].Policy = DigestOf(Encode(both))
+	state.Provisional = &Provisional{Timer: "switchgate-revert.timer", Boot: "an earlier one"}
+	must(t, errors.Join(store.Put(Encode(both)), store.Save(state)))
+	if gate := store.Snapshot().Gate(); !gate.Empty() {
+		t.Fatalf("with no closing, the gate is %+v", gate)
+	}
+	closing := NewClosing("root")
+	closing.Revocation = policy.Revoked(both, admitting("10.0.0.2/32"))
+	must(t, store.KeepClosing(closing))
+	if grants := store.Snapshot().Gate().Grants(); len(grants) != 1 || grants[0].Who != "10.0.0.2" {
+		t.Fatalf("with a closing, the gate admits %+v", grants)
+	}
+}
+
+func admitting(prefixes ...string) policy.Policy {
+	port := policy.Port{Service: "web", Protocol: policy.TCP, Host: policy.Single(80)}
+	for _, prefix := range prefixes {
+		port.Allow = append(port.Allow, policy.Source{Prefix: netip.MustParsePrefix(prefix)})
+	}
+	return policy.Policy{Stack: "shop", Ports: []policy.Port{port}}
 }

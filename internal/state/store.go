@@ -35,29 +35,47 @@ const RunDir = "/run/switchgate"
 
 func (r Root) runDir() string { return filepath.Join(string(r), RunDir, "stacks") }
 
-// Stacks lists the stacks that have any state, whole or not.
-func (r Root) Stacks() []string {
-	var names []string
-	for _, parent := range []string{r.stacksDir(), r.runDir()} {
-		dirs, _ := os.ReadDir(parent)
-		for _, dir := range dirs {
-			names = append(names, dir.Name())
-		}
+// Stacks lists the stacks that have any state, whole or not. It fails where one could be missing, since that one would lose its gate.
+func (r Root) Stacks() ([]string, error) {
+	stored, storedErr := stacksIn(r.stacksDir(), "")
+	fallbacks, fallbacksErr := stacksIn(r.fallbackDir(), fallbackSuffix)
+	sinceBoot, err := stacksIn(r.runDir(), "")
+	// Each installed stack is in both directories on the disk, so either list will do.
+	if len(stored)+len(fallbacks) == 0 {
+		err = errors.Join(err, storedErr, fallbacksErr)
 	}
-	fallbacks, _ := os.ReadDir(r.fallbackDir())
-	for _, file := range fallbacks {
-		if name, ok := strings.CutSuffix(file.Name(), fallbackSuffix); ok {
+	if err != nil {
+		return nil, rule.StateDamaged.Refuse(fmt.Sprintf("the installed stacks cannot be listed: %v", err), "Make that directory readable, then run: sudo switchgate repair")
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(stored, fallbacks, sinceBoot)))), nil
+}
+
+func stacksIn(dir, suffix string) ([]string, error) {
+	entries, err := entriesOf(dir)
+	var names []string
+	for _, entry := range entries {
+		if name, ok := strings.CutSuffix(entry.Name(), suffix); ok && ValidName(name) {
 			names = append(names, name)
 		}
 	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !ValidName(name) })
+	return names, err
+}
+
+// entriesOf takes a directory that is not there for an empty one.
+func entriesOf(dir string) ([]fs.DirEntry, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return entries, err
 }
 
 // Choose returns the installed stack that a command is about: the one named, or the only one.
 func (r Root) Choose(name string) (string, error) {
-	installed := r.Stacks()
+	installed, err := r.Stacks()
 	switch {
+	case err != nil:
+		return "", err
 	case len(installed) == 0:
 		return "", rule.NotInstalled.Refuse("no stack is installed on this host", "Run `sudo install-web-gate` in the stack's folder.")
 	case name == "" && len(installed) == 1:
@@ -91,6 +109,11 @@ type Store struct {
 
 // Dir is the stack's private directory.
 func (s Store) Dir() string { return filepath.Join(s.Root.stacksDir(), s.Stack) }
+
+// Exists reports whether the stack has any state, whole or not.
+func (s Store) Exists() bool {
+	return slices.ContainsFunc([]string{s.Dir(), s.runDir(), s.fallbackPath()}, exists)
+}
 
 func (s Store) statePath() string { return filepath.Join(s.Dir(), "state.json") }
 func (s Store) runDir() string    { return filepath.Join(s.Root.runDir(), s.Stack) }

@@ -11,8 +11,8 @@ import (
 type Trial struct {
 	Policy policy.Policy `json:"policy"`
 	InUse  policy.Gate   `json:"in_use"`
-	// Deadline, if set, ends the trial even though its run hangs.
-	Deadline *Provisional `json:"deadline,omitempty"`
+	// Revert, if set, has the deadline that ends the trial even though its run hangs.
+	Revert *Provisional `json:"revert,omitempty"`
 	// First is set where there is no generation to go back to. Recovery then completes the run instead of undoing it.
 	First *FirstGeneration `json:"first,omitempty"`
 }

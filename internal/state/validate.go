@@ -24,7 +24,7 @@ func (s State) flaw() string {
 		}
 	}
 	for _, ledger := range ledgers {
-		if ledger.Active().Number != ledger.Current {
+		if ledger.CurrentGeneration().Number != ledger.Current {
 			return "its current generation is missing"
 		}
 		if slices.ContainsFunc(ledger.Generations, Generation.flawed) {

@@ -54,15 +54,15 @@ func Observe(ctx context.Context, observer *observe.Observer, host observe.Host,
 	o.report(plan.CheckNftablesService(observe.ReadNftablesService())...)
 	damage := stored.Damage
 	if damage == nil {
-		o.Release, damage = release.Load(stored.Store, stored.Settled().Active().Release)
+		o.Release, damage = release.Load(stored.Store, stored.Settled().CurrentGeneration().Release)
 	}
 	switch {
 	case damage != nil:
 		o.report(finding.Of(damage)...)
 	case host.Gate.PerStackTables:
-		o.report(rule.Drift.Says("an earlier release of switchgate still guards this host, with a table for each stack", "Run: sudo switchgate repair"))
-	case stored.Unsettled() || len(stored.Closings) > 0 || stored.State.Current == 0:
-		o.reportUnsettled()
+		o.report(rule.Drift.Says("an earlier version of switchgate still guards this host, with a table for each stack", "Run: sudo switchgate repair"))
+	case stored.Unfinished() || len(stored.Closings) > 0 || stored.State.Current == 0:
+		o.reportUnfinished()
 	default:
 		return o, o.reportDrift(ctx, observer, host)
 	}
@@ -97,7 +97,7 @@ func (o Observation) RepairFix() string {
 
 func (o *Observation) drifted(message string) { o.report(rule.Drift.Says(message, o.RepairFix())) }
 
-func (o *Observation) reportUnsettled() {
+func (o *Observation) reportUnfinished() {
 	if o.Store.Mutex().Busy() {
 		o.report(rule.InProgress.Says("a change to "+o.Store.Stack+" is being made right now", "Run this again when it has finished."))
 		return
@@ -108,7 +108,7 @@ func (o *Observation) reportUnsettled() {
 // reportDrift words each step that a repair would take, so that status and repair cannot disagree.
 func (o *Observation) reportDrift(ctx context.Context, observer *observe.Observer, host observe.Host) error {
 	name := o.Store.Stack
-	desired := plan.Settled(host.Stack(name), "", time.Time{})
+	desired := plan.AsRecorded(host.Stack(name), "", time.Time{})
 	desired.Release = o.Release
 	project := observer.Project(ctx, name, false)
 	o.reportExposure(desired.Following(o.State, project.Value, false).InUse)

@@ -104,9 +104,14 @@ func (c *Client) LoadClosing() error {
 // JudgeBridges puts UFW in charge of the bridges of every stack.
 func (c *Client) JudgeBridges(ctx context.Context) error {
 	err := c.ask(JudgeBridges, guardPatience)
-	if errors.Is(err, errNoGuard) {
-		_, err = ufw.SyncForwarding(ctx, ufw.Bridges(state.Gates(state.Host.Snapshots())...))
+	if !errors.Is(err, errNoGuard) {
+		return err
 	}
+	stacks, err := state.Host.Snapshots()
+	if err != nil {
+		return err
+	}
+	_, err = ufw.SyncForwarding(ctx, ufw.Bridges(state.Gates(stacks)...))
 	return err
 }
 
@@ -117,7 +122,10 @@ func (c *Client) loadOrdinaryTable() error {
 	if lock, err := state.GateMutex.Lock(ctx, func() {}); err == nil {
 		defer lock.Close()
 	}
-	stacks := state.Host.Snapshots()
+	stacks, err := state.Host.Snapshots()
+	if err != nil {
+		return err
+	}
 	if _, err := Tables(c.Kernel, Compile(stacks)); err != nil {
 		return err
 	}

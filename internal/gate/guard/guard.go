@@ -33,9 +33,9 @@ type guard struct {
 	conn *nft.Conn
 	log  *log.Logger
 
-	// table and bridges are what the records stood for when they were last read.
-	table   nft.Table
-	bridges []ufw.Bridge
+	// bridges is what the records stood for when they were last read.
+	bridges      []ufw.Bridge
+	bridgesKnown bool
 	// damaged names the stacks that have been reported as closed.
 	damaged map[string]bool
 	// socketStored means that systemd has a copy of conn.
@@ -125,6 +125,9 @@ func (g *guard) react(commit nft.Commit) {
 
 func (g *guard) syncForwarding(ctx context.Context) {
 	g.forwardingDue = nil
+	if !g.bridgesKnown {
+		return // The next load tries again.
+	}
 	changed, err := ufw.SyncForwarding(ctx, g.bridges)
 	if err != nil {
 		g.log.Printf("could not put UFW in charge of the bridges: %v", err)

@@ -14,11 +14,14 @@ import (
 // review finds what the guard's sandbox keeps it from mending, and has systemd start a run for it:
 // UFW rules that were lost or have come back, and a run that was cut short.
 func (g *guard) review(ctx context.Context) {
-	stacks := state.Host.Snapshots()
+	stacks, err := state.Host.Snapshots()
+	if err != nil {
+		return // Each load reports that.
+	}
 	cutShort := false
 	for _, stack := range stacks {
 		switch {
-		case !stack.Unsettled():
+		case !stack.Unfinished():
 		case stack.Store.Mutex().Busy():
 			// A Compose process can keep the lock of a run that was killed, and nothing announces its end.
 			g.reviewDue = time.After(retryPause)
@@ -38,8 +41,7 @@ func (g *guard) review(ctx context.Context) {
 		return
 	}
 	observer := observe.Observer{Kernel: g.conn}
-	host := observe.Host{Stacks: stacks, UFW: observer.UFW(ctx, stacks, nil)}
-	if len(plan.Mend(host).Steps) > 0 {
+	if len(plan.MendUFW(stacks, observer.UFW(ctx, stacks, nil)).Steps) > 0 {
 		go g.startMending(ctx)
 	}
 }

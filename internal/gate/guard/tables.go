@@ -17,18 +17,23 @@ const socketName = "nftables"
 
 // load reads the records, and makes both tables the gate that they stand for. It returns how the tables differed.
 func (g *guard) load() (drift []string, err error) {
-	stacks := state.Host.Snapshots()
-	g.table, g.bridges = enforce.Compile(stacks), ufw.Bridges(state.Gates(stacks)...)
 	g.idleDue = time.After(idlePause)
-	drift, err = enforce.Tables(g.conn, g.table, g.table.Held())
+	stacks, err := state.Host.Snapshots()
+	if err != nil {
+		g.retryDue = time.After(retryPause)
+		return nil, err
+	}
+	g.bridges, g.bridgesKnown = ufw.Bridges(state.Gates(stacks)...), true
+	table := enforce.Compile(stacks)
+	drift, err = enforce.Tables(g.conn, table, table.Held())
 	if err != nil {
 		g.retryDue = time.After(retryPause)
 		return drift, err
 	}
 	enforce.Loaded(stacks)
 	g.reportDamage(stacks)
-	// The first release's tables go only now, so that no stack is without a gate for a moment.
-	return drift, errors.Join(g.conn.RemovePerStackTables(), g.storeSocket())
+	// An earlier version's tables go only now, so that no stack is without a gate for a moment.
+	return drift, errors.Join(g.conn.RemovePerStackTables(state.Names(stacks)), g.storeSocket(!table.Empty()))
 }
 
 func (g *guard) reload() {
@@ -48,8 +53,7 @@ func (g *guard) repair(commit nft.Commit) {
 }
 
 // storeSocket leaves the socket with systemd for as long as it holds a table. With none, it would keep the unit loaded after an uninstall.
-func (g *guard) storeSocket() (err error) {
-	wanted := !g.table.Empty()
+func (g *guard) storeSocket(wanted bool) (err error) {
 	switch {
 	case wanted == g.socketStored:
 		return nil
@@ -74,8 +78,8 @@ func (g *guard) reportDamage(stacks []state.Snapshot) {
 		g.damaged[stack.Name()] = true
 		switch {
 		case reported[stack.Name()]:
-		case stack.Lost != nil:
-			g.log.Printf("no gate could be loaded for %s: %v", stack.Name(), stack.Lost)
+		case stack.FallbackDamage != nil:
+			g.log.Printf("no gate could be loaded for %s: %v", stack.Name(), stack.FallbackDamage)
 		default:
 			g.log.Printf("%s is closed to everyone, because %v. To recover, run `sudo install-web-gate --force` in its folder.", stack.Name(), stack.Damage)
 		}

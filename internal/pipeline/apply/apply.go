@@ -44,7 +44,7 @@ func (e *Executor) Run(ctx context.Context, p plan.Plan) error {
 		if err := cmp.Or(context.Cause(ctx), faultPoint()); err != nil {
 			return err
 		}
-		if step.UnlessOthers && slices.ContainsFunc(state.Host.Stacks(), func(name string) bool { return name != p.Stack }) {
+		if step.UnlessOthers && mayHaveOthers(p.Stack) {
 			continue
 		}
 		for _, line := range step.Lines() {
@@ -55,6 +55,11 @@ func (e *Executor) Run(ctx context.Context, p plan.Plan) error {
 		}
 	}
 	return nil
+}
+
+func mayHaveOthers(stack string) bool {
+	installed, err := state.Host.Stacks()
+	return err != nil || slices.ContainsFunc(installed, func(name string) bool { return name != stack })
 }
 
 func (e *Executor) tolerate(ctx context.Context, step plan.Step, err error) error {

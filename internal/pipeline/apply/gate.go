@@ -62,6 +62,6 @@ func (e *Executor) trialWithDeadline(trial *state.Trial) *state.Trial {
 		return nil
 	}
 	stamped := *trial
-	stamped.Deadline = e.withDeadline(trial.Deadline)
+	stamped.Revert = e.withDeadline(trial.Revert)
 	return &stamped
 }

@@ -32,6 +32,8 @@ func (e *Executor) onRecords(_ context.Context, store state.Store, action plan.A
 		return store.Delete()
 	case plan.Prune:
 		prune(store)
+	case plan.Reserve:
+		a.Store.Reserve()
 	case plan.ReleaseReserve:
 		store.ReleaseReserve()
 	case plan.TidyState:
@@ -78,7 +80,6 @@ func prune(store state.Store) {
 		keep = append(keep, kept.Model)
 	}
 	store.Prune(keep)
-	store.Reserve()
 }
 
 func keptReleases(store state.Store, stored state.State) []*release.Release {

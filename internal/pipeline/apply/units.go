@@ -25,7 +25,7 @@ func (e *Executor) onUnits(ctx context.Context, _ state.Store, action plan.Actio
 	case plan.BackUpFile:
 		return a.File.BackUp()
 	case plan.StartGuard:
-		// A start would do nothing if the unit runs the guard of an earlier release, which does not answer this one.
+		// A start would do nothing if the unit runs the guard of an earlier version, which does not answer this one.
 		return e.Systemd.Restart(ctx, templates.GateUnit)
 	case plan.ReleaseSocket:
 		return systemd.ReleaseDescriptors(ctx, templates.GateUnit)

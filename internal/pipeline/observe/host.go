@@ -43,7 +43,7 @@ func (h Host) Others(name string) []state.Snapshot {
 type Gate struct {
 	Ordinary, Held Copy
 	GuardRunning   bool
-	// PerStackTables means that the kernel has the tables of the first release, so the host is not converted yet.
+	// PerStackTables means that the kernel has the tables of an earlier version, so the host is not converted yet.
 	PerStackTables bool
 	Counters       map[string]nft.Counter
 }
@@ -101,8 +101,10 @@ func (o *Observer) UFW(ctx context.Context, stacks []state.Snapshot, wanted []uf
 func (o *Observer) Records() (host Host, err error) {
 	// Another run changes a record first and the kernel just after, and this may have looked in between.
 	for tries := 1; ; tries++ {
-		host.Stacks = state.Host.Snapshots()
-		host.Gate, err = o.gate(enforce.Compile(host.Stacks))
+		if host.Stacks, err = state.Host.Snapshots(); err != nil {
+			return host, err
+		}
+		host.Gate, err = o.gate(host.Stacks)
 		if err != nil || host.Gate.Drift() == "" || tries == 10 || !beingChanged(host.Stacks) {
 			return host, err
 		}
@@ -112,15 +114,17 @@ func (o *Observer) Records() (host Host, err error) {
 
 // beingChanged reports whether the records have moved on since they were read, or a run is in the middle of a change.
 func beingChanged(read []state.Snapshot) bool {
-	return !state.Same(state.Gates(read), state.Gates(state.Host.Snapshots())) || slices.ContainsFunc(read, func(stack state.Snapshot) bool {
+	now, _ := state.Host.Snapshots() // The next reading reports the error.
+	return !state.Same(state.Gates(read), state.Gates(now)) || slices.ContainsFunc(read, func(stack state.Snapshot) bool {
 		return stack.State.Pending != nil || stack.Trial != nil || len(stack.Closings) > 0
 	})
 }
 
-func (o *Observer) gate(want nft.Table) (Gate, error) {
+func (o *Observer) gate(stacks []state.Snapshot) (Gate, error) {
+	want := enforce.Compile(stacks)
 	ordinary, ordinaryErr := o.Kernel.Read(nft.TableName)
 	held, heldErr := o.Kernel.Read(nft.HeldName)
-	perStack, listErr := o.Kernel.PerStackTables()
+	perStack, listErr := o.Kernel.PerStackTables(state.Names(stacks))
 	gate := Gate{
 		Ordinary:       Copy{ordinary != nil, want.Difference(ordinary)},
 		Held:           Copy{held != nil, want.Held().Difference(held)},

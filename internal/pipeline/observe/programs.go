@@ -70,11 +70,10 @@ type StrayUnit struct {
 func StrayUnits() []StrayUnit {
 	prefix, suffix, _ := strings.Cut(filepath.Join(systemd.UnitDir, templates.StackUnit("*")), "*")
 	paths, _ := filepath.Glob(prefix + "*" + suffix)
-	installed := state.Host.Stacks()
 	var units []StrayUnit
 	for _, path := range paths {
 		name := strings.TrimSuffix(strings.TrimPrefix(path, prefix), suffix)
-		if state.ValidName(name) && !slices.Contains(installed, name) {
+		if state.ValidName(name) && !(state.Store{Root: state.Host, Stack: name}).Exists() {
 			enabled := exists(filepath.Join(systemd.UnitDir, "docker.service.wants", filepath.Base(path)))
 			units = append(units, StrayUnit{name, path, readFiles(templates.StackFiles(name)), enabled})
 		}

@@ -73,7 +73,7 @@ func (o *Observer) Stack(ctx context.Context, stored state.State, interest Inter
 		Files:          readFiles(templates.StackFiles(interest.Stack)),
 	}
 	if stored.Provisional != nil {
-		stack.RevertPolicy, _ = store.Policy(stored.Provisional.Before.Active()) // A damaged one admits nobody.
+		stack.RevertPolicy, _ = store.Policy(stored.Provisional.Before.CurrentGeneration()) // A damaged one admits nobody.
 	}
 	if !interest.Containers {
 		return stack
@@ -110,7 +110,7 @@ func (o *Observer) containers(ctx context.Context, store state.Store, stored sta
 		seen.Untagged, err = host.Untagged(ctx, interest.Release)
 		checks = []error{err, host.CheckRemovable(ctx, interest.Release.Compare(seen.Project).Networks)}
 	case interest.TakeDown:
-		running, _ := release.Load(store, stored.Active().Release) // Damage must not stop an uninstall.
+		running, _ := release.Load(store, stored.CurrentGeneration().Release) // Damage must not stop an uninstall.
 		seen.Networks = running.Own(seen.Project.Networks)
 		checks = []error{host.CheckRemovable(ctx, seen.Networks)}
 	default:

@@ -104,12 +104,17 @@ type StoreObjects struct{ Objects [][]byte }
 
 func (StoreObjects) String() string { return "store the damaged records of the generation again" }
 
-// ReleaseReserve frees the disk space that is set aside for closings.
+// Reserve sets disk space aside for a stack's next closing.
+type Reserve struct{ Store state.Store }
+
+func (Reserve) String() string { return "set disk space aside for a revocation" }
+
+// ReleaseReserve frees that space.
 type ReleaseReserve struct{}
 
 func (ReleaseReserve) String() string { return "free the reserved disk space" }
 
-// Prune deletes the objects that no kept generation needs, and sets disk space aside for the next closing.
+// Prune deletes the objects that no kept generation needs.
 type Prune struct{}
 
 func (Prune) String() string { return "delete the records that no generation needs" }

@@ -57,7 +57,7 @@ func (p *planner) deploy(work containerWork) (containerWork, error) {
 		return work, err
 	}
 	work.uses, work.dirs = &r.Uses, needs
-	if p.stored.State.Active().Release == "" && !p.stored.State.Deploying {
+	if p.stored.State.CurrentGeneration().Release == "" && !p.stored.State.Deploying {
 		snapshot := state.Encode(seen.Project.Snapshot())
 		work.objects, work.found = [][]byte{snapshot}, state.DigestOf(snapshot)
 	}
@@ -82,7 +82,7 @@ func (p *planner) deploy(work containerWork) (containerWork, error) {
 	if recovering {
 		// There is nothing further back to go to.
 		work.steps = append(work.steps, Step{Action: AwaitHealthy{r}, OnFailure: Report})
-	} else if starting || p.desired.Ledger.Active().Release != p.stored.State.Active().Release {
+	} else if starting || p.desired.Ledger.CurrentGeneration().Release != p.stored.State.CurrentGeneration().Release {
 		work.steps.add(AwaitHealthy{r})
 	}
 	return work, nil

@@ -36,6 +36,8 @@ type Desired struct {
 	DamagedState []byte
 	// Revert, if set, makes the change provisional.
 	Revert *Revert
+	// OnUnconfirmed means that Ledger includes an earlier change that was still waiting for its confirmation.
+	OnUnconfirmed bool
 
 	// Force replaces files and UFW rules that someone has changed.
 	Force bool
@@ -68,11 +70,12 @@ func (d Desired) Interest() observe.Interest {
 	return observe.Interest{Stack: d.Stack, Release: d.Release, Objects: d.Objects, Containers: d.Containers != Leave, TakeDown: d.Containers == TakeDown}
 }
 
-// Settled returns the desire for no change but what the records already call for: an expired change is reverted,
+// AsRecorded returns the desire for no change but what the records already call for: an expired change is reverted,
 // and each abandoned closing becomes part of a generation. So does the closing that is named own.
 // The caller adds the generation's release, and says what to do about the containers.
-func Settled(stack state.Snapshot, own string, now time.Time) Desired {
+func AsRecorded(stack state.Snapshot, own string, now time.Time) Desired {
 	desired := Desired{Stack: stack.Name(), Ledger: stack.Settled(), Policy: stack.Policy, InUse: stack.State.InUse, Time: now}
+	desired.OnUnconfirmed = stack.AwaitsConfirmation()
 	if stack.Trial != nil && stack.Trial.First != nil {
 		desired.First, desired.Ledger, desired.Policy, desired.InUse = stack.Trial.First, stack.Trial.First.Ledger, stack.Trial.Policy, stack.Trial.InUse
 		desired.Objects = [][]byte{state.Encode(desired.Policy), state.Encode(desired.First.Inputs)}
@@ -90,7 +93,7 @@ func Settled(stack state.Snapshot, own string, now time.Time) Desired {
 
 // narrow adds a generation that admits what the current one does, less the closings. current is that generation's policy.
 func narrow(ledger state.Ledger, current policy.Policy, closings []state.Closing, now time.Time) (_ state.Ledger, narrowed policy.Policy, changed bool) {
-	generation, narrowed := ledger.Active(), current
+	generation, narrowed := ledger.CurrentGeneration(), current
 	for _, closing := range closings {
 		narrowed, generation.User = narrowed.Without(closing.Revocation), closing.User
 	}

@@ -5,42 +5,9 @@ import (
 	"slices"
 
 	"switchgate/internal/gate/policy"
-	"switchgate/internal/pipeline/observe"
 	"switchgate/internal/state"
 	"switchgate/nft"
 )
-
-// Closing returns only the steps that take access away. They are the first steps of For, and need nothing but the stack's records,
-// so a run takes them before it waits for anything.
-func Closing(desired Desired, stack state.Snapshot) Plan {
-	p := newPlanner(desired, observe.Host{Stacks: []state.Snapshot{stack}, Gate: observe.Gate{Ordinary: observe.Copy{Drift: "unread"}}}, observe.Stack{})
-	return p.result(p.close())
-}
-
-// close takes nothing away ahead of a provisional change, since that must revert as a whole.
-func (p *planner) close() steps {
-	if p.desired.Closing == nil || p.desired.Revert != nil {
-		return nil
-	}
-	closing, isOwn := *p.desired.Closing, func(c state.Closing) bool { return c.Name == p.desired.Closing.Name }
-	recorded := slices.IndexFunc(p.records.Closings, isOwn)
-	if recorded >= 0 {
-		// The run has closed once already. It closes again only if another run has admitted somebody since.
-		if policy.Revoked(p.records.InForce(), p.desired.Policy).Empty() {
-			return nil
-		}
-	}
-	others := p.records
-	others.Closings = slices.DeleteFunc(slices.Clone(others.Closings), isOwn)
-	closing.Revocation = policy.Revoked(others.InForce(), p.desired.Policy)
-	if closing.Revocation.Empty() {
-		return nil
-	}
-	p.records.Closings = append(others.Closings, closing)
-	p.loaded = new(p.records.Gate())
-	// If the disk refuses, the commit may still succeed. The installer reports a closing that neither has stored.
-	return steps{{Action: Close{closing}}, {Action: KeepClosing{closing}, Quiet: true, OnFailure: Ignore}}
-}
 
 // absorbed reports whether the commit ends a closing.
 func (p *planner) absorbed(closing state.Closing) bool {
@@ -58,7 +25,7 @@ func (p *planner) gateOnceCommitted(inUse policy.Gate) policy.Gate {
 func (p *planner) beginTrial(inUse policy.Gate) steps {
 	trial := &state.Trial{Policy: p.desired.Policy, InUse: inUse, First: p.desired.First}
 	if p.desired.Revert != nil && p.changesPolicy() {
-		trial.Deadline = &state.Provisional{Timer: p.desired.Revert.Timer}
+		trial.Revert = &state.Provisional{Timer: p.desired.Revert.Timer}
 	}
 	stored, onTrial := p.records, p.records
 	stored.Trial = nil
@@ -108,14 +75,4 @@ func (p *planner) narrowGate(during, after policy.Gate) steps {
 	}
 	gate := p.gateOnceCommitted(after)
 	return slices.Concat(p.saveFallback(gate), p.ufwLayer(gate))
-}
-
-// Overtaken reports whether wanted admits someone whom another run has revoked between two readings of the stack's records.
-func Overtaken(wanted policy.Policy, before, after state.Snapshot) bool {
-	if before.Settled().Active().Policy == after.Settled().Active().Policy || after.Settled().Current == 0 {
-		return false
-	}
-	before.Trial = nil
-	lost := policy.Revoked(before.InForce(), after.Policy)
-	return !policy.Revoked(wanted, wanted.Without(lost)).Empty()
 }

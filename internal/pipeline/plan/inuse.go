@@ -20,7 +20,7 @@ func (d Desired) Following(stored state.State, project *docker.Project, withPort
 	}
 	observed := release.Exposure(docker.Project{Containers: project.Containers, Networks: d.Release.Own(project.Networks)}, d.Policy)
 	known := d.InUse
-	if withPorts && stored.Active().Release == "" && !stored.Deploying {
+	if withPorts && stored.CurrentGeneration().Release == "" && !stored.Deploying {
 		known = policy.Gate{Stack: d.Stack}
 	}
 	// A bridge that is gone must leave the gate, or it would cut off the next network that Docker gives its subnet to.
@@ -28,6 +28,15 @@ func (d Desired) Following(stored state.State, project *docker.Project, withPort
 		return !stored.Deploying && !observed.HasBridge(bridge) && (d.Release == nil || !d.Release.Uses.HasBridge(bridge))
 	})
 	d.InUse = known.Covering(observed).Closed()
+	return d
+}
+
+// Unfollowed is Following for when Docker has not said. Plain Compose may have published any port of the outgoing policy.
+func (d Desired) Unfollowed(outgoing policy.Policy) Desired {
+	moved := policy.Gate{Stack: d.Stack, Ports: NewParts(outgoing, d.Policy).Ports}
+	if !moved.Empty() {
+		d.InUse = moved.Closed().Covering(d.InUse).Closed()
+	}
 	return d
 }
 

@@ -7,16 +7,23 @@ import (
 	"switchgate/internal/pipeline/observe"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
+	"switchgate/ufw"
 )
 
 // Mend returns the steps that bring the kernel and UFW in line with the records as they are.
 // It changes no record, so it needs no stack's lock, and a slow run holds up neither a deadline nor the return of a lost rule.
 func Mend(host observe.Host) Plan {
-	all := steps(MendGate(host.Gate).Steps)
-	if host.UFW.Err != nil {
-		return Plan{Steps: all}
+	return Plan{Steps: slices.Concat(MendGate(host.Gate).Steps, MendUFW(host.Stacks, host.UFW).Steps)}
+}
+
+// MendUFW is the part of Mend that is about UFW.
+func MendUFW(stacks []state.Snapshot, firewall observe.Answer[ufw.Host]) Plan {
+	if firewall.Err != nil {
+		return Plan{}
 	}
-	for _, stack := range host.Stacks {
+	var all steps
+	host := observe.Host{Stacks: stacks, UFW: firewall}
+	for _, stack := range stacks {
 		// A damaged stack's rules stay, so that they need not be written again once it is mended.
 		if stack.Damage == nil {
 			p := newPlanner(Desired{Stack: stack.Name()}, host, observe.Stack{})
@@ -53,7 +60,9 @@ func EndTrial(stack state.Snapshot) Plan {
 // Convert returns the steps for a host that has a table for each stack. The new guard deletes those once it holds the one gate.
 func Convert(host observe.Host) Plan {
 	p := newPlanner(Desired{}, host, observe.Stack{})
-	loaded := host
-	loaded.Gate = observe.Gate{}
-	return p.result(slices.Concat(steps{{Action: LoadGate{}}}, p.installUnits(nil), Mend(loaded).Steps))
+	all := slices.Concat(steps{{Action: LoadGate{}}}, p.installUnits(nil), MendUFW(host.Stacks, host.UFW).Steps)
+	for _, stack := range host.Stacks {
+		all.quietly(Reserve{stack.Store})
+	}
+	return p.result(all)
 }

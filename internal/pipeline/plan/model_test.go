@@ -86,7 +86,7 @@ func (m *model) get[T any](digest state.Digest) (record T) {
 func (m *model) snapshot() state.Snapshot {
 	snapshot := state.Snapshot{Store: state.Store{Root: state.Host, Stack: stackName}, State: m.state, Closings: slices.Clone(m.closings), Trial: m.trial}
 	snapshot.Expired = m.expired && m.state.Provisional != nil
-	snapshot.Policy = m.get[policy.Policy](snapshot.Settled().Active().Policy)
+	snapshot.Policy = m.get[policy.Policy](snapshot.Settled().CurrentGeneration().Policy)
 	snapshot.Policy.Stack = stackName
 	return snapshot
 }
@@ -109,7 +109,7 @@ func (m *model) plan(desired plan.Desired) (plan.Plan, error) {
 	seen := observe.Stack{StoredFallback: m.fallback, Files: host.Files}
 	seen.Containers.Value.Project, seen.UnitActive.Value = m.project, m.unitActive
 	if m.state.Provisional != nil {
-		seen.RevertPolicy = m.get[policy.Policy](m.state.Provisional.Before.Active().Policy)
+		seen.RevertPolicy = m.get[policy.Policy](m.state.Provisional.Before.CurrentGeneration().Policy)
 	}
 	return plan.For(desired, host, seen)
 }
@@ -181,15 +181,15 @@ func (m *model) changeHost(action plan.Action) {
 }
 
 func (m *model) installGate(wanted policy.Policy) plan.Desired {
-	encoded, active := state.Encode(wanted), m.state.Active()
+	encoded, current := state.Encode(wanted), m.state.CurrentGeneration()
 	desired := plan.Desired{
-		Stack: stackName, Ledger: m.state.Ledger, Policy: wanted, Release: m.get[*release.Release](active.Release),
+		Stack: stackName, Ledger: m.state.Ledger, Policy: wanted, Release: m.get[*release.Release](current.Release),
 		InUse: m.state.InUse, Objects: [][]byte{encoded}, Closing: &theRun, Time: someTime,
 	}
-	if state.DigestOf(encoded) != active.Policy {
-		desired.Ledger = desired.Ledger.Append(state.Generation{Policy: state.DigestOf(encoded), Release: active.Release})
+	if state.DigestOf(encoded) != current.Policy {
+		desired.Ledger = desired.Ledger.Append(state.Generation{Policy: state.DigestOf(encoded), Release: current.Release})
 	}
-	if active.Number == 0 {
+	if current.Number == 0 {
 		desired.First = &state.FirstGeneration{Ledger: desired.Ledger}
 	}
 	return desired
@@ -202,12 +202,12 @@ func (m *model) installProvisionally(wanted policy.Policy) plan.Desired {
 }
 
 func (m *model) installRelease(version string) plan.Desired {
-	desired := plan.Settled(m.snapshot(), "", someTime)
+	desired := plan.AsRecorded(m.snapshot(), "", someTime)
 	desired.Containers = plan.Deploy
 	desired.Release = &release.Release{
 		Stack: stackName, Uses: desired.Policy.Gate().Closed(), Services: []release.Service{{Name: "web", Hash: version, Replicas: 1}},
 	}
-	encoded, generation := state.Encode(desired.Release), desired.Ledger.Active()
+	encoded, generation := state.Encode(desired.Release), desired.Ledger.CurrentGeneration()
 	desired.Objects = append(desired.Objects, encoded)
 	if generation.Release != state.DigestOf(encoded) {
 		generation.Release = state.DigestOf(encoded)
@@ -225,8 +225,8 @@ func (m *model) recovery() plan.Desired {
 	for i := range m.closings {
 		m.closings[i].Abandoned = true
 	}
-	desired := plan.Settled(m.snapshot(), "", someTime)
-	desired.Recovering, desired.Release = true, m.get[*release.Release](desired.Ledger.Active().Release)
+	desired := plan.AsRecorded(m.snapshot(), "", someTime)
+	desired.Recovering, desired.Release = true, m.get[*release.Release](desired.Ledger.CurrentGeneration().Release)
 	if plan.MayBeDeploying(m.snapshot()) {
 		desired.Containers = plan.Deploy
 	}

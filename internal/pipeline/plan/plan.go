@@ -8,6 +8,7 @@ import (
 
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
+	"switchgate/internal/output/rule"
 	"switchgate/internal/pipeline/observe"
 	"switchgate/internal/state"
 	"switchgate/ufw"
@@ -45,6 +46,10 @@ func newPlanner(desired Desired, host observe.Host, seen observe.Stack) *planner
 // For returns the steps that take a stack to what is desired. An error means that none may be taken.
 func For(desired Desired, host observe.Host, seen observe.Stack) (Plan, error) {
 	p := newPlanner(desired, host, seen)
+	if desired.OnUnconfirmed && p.stored.Expired {
+		return Plan{}, rule.Overtaken.Refuse("the unconfirmed change that this run builds on ran out of time, and is reverted",
+			"Make that change again, and confirm it.")
+	}
 	containers, err := p.containers()
 	if err != nil {
 		return Plan{}, err
@@ -77,12 +82,13 @@ func (p *planner) converge(containers containerWork) (steps, error) {
 		return nil, err
 	}
 	work := slices.Concat(p.restoreObjects(), layers, p.reloadForDocker(), configs, containers.steps)
-	begun := p.leases
+	// The journal lists the UFW rules as they are before narrowGate drops some.
+	leasesDuring := p.leases
 	narrowing := p.narrowGate(during, after)
 	if !slices.Concat(closing, trial, units, work, narrowing).shown() && p.recordsAreFinal() {
 		return nil, nil
 	}
-	journal := p.journal(containers, during, begun)
+	journal := p.journal(containers, during, leasesDuring)
 	commit := p.commit(containers, after, narrowing)
 
 	if desired.Revert == nil || !p.changesPolicy() {
@@ -90,16 +96,16 @@ func (p *planner) converge(containers containerWork) (steps, error) {
 	}
 	// The timer runs the installed program, and must be there before the gate can lock anyone out.
 	arm := steps{{Action: ArmRevert{*desired.Revert}}}
-	covered := p.stored.State.InUse
+	inUseBefore := p.stored.State.InUse
 	if p.stored.HistoryLost {
-		covered = p.stored.Fallback
+		inUseBefore = p.stored.Fallback
 	}
-	origin := p.journal(containerWork{found: p.stored.State.Found}, covered, nil)
-	return slices.Concat(p.setDamageAside(), origin, units, arm, trial, journal, work, commit), nil
+	storeRevertTarget := p.journal(containerWork{found: p.stored.State.Found}, inUseBefore, nil)
+	return slices.Concat(p.setDamageAside(), storeRevertTarget, units, arm, trial, journal, work, commit), nil
 }
 
 func (p *planner) changesPolicy() bool {
-	return p.desired.Ledger.Active().Policy != p.origin().Active().Policy
+	return p.desired.Ledger.CurrentGeneration().Policy != p.origin().CurrentGeneration().Policy
 }
 
 // origin is the history that the state holds while the run lasts, which is where a failure ends.

@@ -112,7 +112,7 @@ func TestNoStepAdmitsAStranger(t *testing.T) {
 			}
 		}
 		watch(steps[:rapid.IntRange(0, len(steps)).Draw(t, "steps before the run dies")])
-		if m.snapshot().Unsettled() || len(m.closings) > 0 {
+		if m.snapshot().Unfinished() || len(m.closings) > 0 {
 			watch(m.mustPlan(t, m.recovery()).Steps)
 		}
 	})
@@ -140,10 +140,10 @@ func TestClosingComesFirstAndIsNeverUndone(t *testing.T) {
 			}
 		}
 		watch(steps[len(closing):rapid.IntRange(len(closing), len(steps)).Draw(t, "steps before the run dies")])
-		if m.snapshot().Unsettled() || len(m.closings) > 0 {
+		if m.snapshot().Unfinished() || len(m.closings) > 0 {
 			watch(m.mustPlan(t, m.recovery()).Steps)
 		}
-		if m.snapshot().Unsettled() || len(m.closings) > 0 {
+		if m.snapshot().Unfinished() || len(m.closings) > 0 {
 			t.Fatalf("recovery has left %+v", m.snapshot())
 		}
 	})
@@ -212,4 +212,34 @@ func TestUninstallLeavesNothing(t *testing.T) {
 			t.Fatalf("left: %+v", m)
 		}
 	})
+}
+
+func TestRunThatOutlastsADeadlineDoesNotKeepTheChange(t *testing.T) {
+	m := newModel()
+	m.converge(t, m.installGate(admitting("192.0.2.1")))
+	m.converge(t, m.installProvisionally(admitting("192.0.2.2")))
+	desired := m.installRelease("1")
+	m.mustPlan(t, desired)
+	m.expired = true
+	if p, err := m.plan(desired); err == nil {
+		t.Fatalf("after the deadline, it would take these steps:\n%s", describe(p))
+	}
+}
+
+func TestOlderRequestYieldsToANewerOne(t *testing.T) {
+	m := newModel()
+	m.converge(t, m.installGate(admitting("192.0.2.1")))
+	stack, adding := m.snapshot(), state.Request{Began: 2, Policy: admitting("192.0.2.1", "192.0.2.2")}
+	for _, c := range []struct {
+		latest state.Request
+		want   bool
+	}{
+		{state.Request{Began: 3, Policy: stack.Policy}, true},
+		{state.Request{Began: 3, Policy: adding.Policy}, false},
+		{state.Request{Began: 1, Policy: stack.Policy}, false},
+	} {
+		if got := plan.Overtaken(adding, c.latest, stack, stack); got != c.want {
+			t.Errorf("beside %+v, it is overtaken: %t", c.latest, got)
+		}
+	}
 }

@@ -35,7 +35,7 @@ func (p *planner) provisional(containers containerWork) (*state.Provisional, [][
 	if ledger, narrowed, changed := narrow(next.Before, before, closings, desired.Time); changed {
 		next.Before, objects = ledger, [][]byte{state.Encode(narrowed)}
 	}
-	if state.Same(desired.Ledger.Active(), next.Before.Active()) {
+	if state.Same(desired.Ledger.CurrentGeneration(), next.Before.CurrentGeneration()) {
 		return nil, nil // The change was rolled back by hand.
 	}
 	return &next, objects

@@ -44,7 +44,7 @@ func (p *planner) unfinished() state.State {
 
 // MayBeDeploying reports whether the stack's containers may be those of another release than the settled generation's.
 func MayBeDeploying(stack state.Snapshot) bool {
-	return stack.State.Deploying || stack.Settled().Active().Release != stack.State.Active().Release
+	return stack.State.Deploying || stack.Settled().CurrentGeneration().Release != stack.State.CurrentGeneration().Release
 }
 
 // dirsToUndo lists what an unconfirmed change and an interrupted run did to directories, oldest first.
@@ -125,7 +125,7 @@ func (p *planner) endTrial(committed state.State) steps {
 
 // collect drops the objects, images and files that no kept generation needs.
 func (p *planner) collect(containers containerWork) steps {
-	all := steps{{Action: Prune{}, Quiet: true}}
+	all := steps{{Action: Prune{}, Quiet: true}, {Action: Reserve{p.stored.Store}, Quiet: true}}
 	if len(containers.steps) > 0 || p.desired.Containers != Leave && p.stored.State.Deploying {
 		all = append(all, Step{Action: KeepImages{Current: p.desired.Release}, Quiet: true, OnFailure: Warn})
 	}

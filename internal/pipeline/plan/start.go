@@ -70,9 +70,9 @@ func RequireGate(wanted policy.Policy, host observe.Host) error {
 func BeforeDocker(host observe.Host, lost []observe.StrayUnit) (loading Plan, refusal error) {
 	var open finding.List
 	for _, stack := range host.Stacks {
-		if stack.Lost != nil && !stack.OnTrial() {
+		if stack.FallbackDamage != nil && !stack.OnTrial() {
 			open = append(open, rule.GateInactive.Says(
-				fmt.Sprintf("Docker is held back, because it would start %s open to everyone: %v", stack.Name(), stack.Lost),
+				fmt.Sprintf("Docker is held back, because it would start %s open to everyone: %v", stack.Name(), stack.FallbackDamage),
 				fmt.Sprintf("In that stack's folder, run `sudo install-web-gate --force`, `sudo systemctl reset-failed docker`, `sudo systemctl start docker` and `sudo install-systemd`. "+
 					"To start Docker with no gate, begin with `sudo switchgate uninstall --force --stack %s` instead, and leave out the last step.", stack.Name())))
 		}
