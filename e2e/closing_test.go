@@ -284,8 +284,12 @@ func TestRefusedPortCancelsNoRevocationAndClosesNoOtherPeer(t *testing.T) {
 	newDoor(t, d.Server, "other", 9001, proxyAddress).must("install-web-gate")
 
 	smallStack(t, d.Server, d.name, 9001, proxyOnly, "")
+	requireSame(t, "a dry run foresees a change", true, d.try("install-web-gate", "--dry-run").Changed)
+	d.require("after a dry run", proxyAddress, strangerAddress)
 	mustRefuseIn(t, d.inDir, "port-clash", "install-web-gate")
-	d.require("after a refused move", proxyAddress, strangerAddress)
+	d.require("after a refused move", proxyAddress)
+	d.must("rollback")
+	d.require("after a rollback", proxyAddress, strangerAddress)
 
 	smallStack(t, d.Server, d.name, d.port, proxyOnly, `  extra: {image: "busybox:local", ports: ["9001:80"], x-switchgate: {allow: [{port: 9001, from: any}]}}`)
 	mustRefuseIn(t, d.inDir, "port-clash", "install-web-gate")

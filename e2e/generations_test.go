@@ -293,7 +293,7 @@ func TestTenInstallersAtOnce(t *testing.T) {
 		}
 		all.Wait()
 		for _, result := range results {
-			if outcome := s.Decode(result); !outcome.OK {
+			if outcome := s.Decode(result); !outcome.OK && !outcome.Has("overtaken") {
 				t.Fatalf("an installer failed: %s", result)
 			} else if outcome.Changed {
 				changes++

@@ -23,7 +23,9 @@ func TestAdmittedPeerReachesWhateverContainerIsMade(t *testing.T) {
 
 func TestAdmittedPeerOutlastsAUFWReset(t *testing.T) {
 	d := openDoor(t, proxyAddress)
-	d.Shell("ufw --force reset; ufw --force enable")
+	d.Shell("ufw --force reset")
+	requireSame(t, "UFW's own file passes for damaged", false, d.try("status").Has("ufw-file"))
+	d.Shell("ufw --force enable")
 	d.require("after the reset", proxyAddress)
 	d.awaitCleanStatus()
 	requireMention(t, []string{d.Run("ufw", "status")}, proxyAddress)
@@ -87,4 +89,13 @@ func TestAdmittedPeerSeesNoOutageBeforeANewSubnetIsDeployed(t *testing.T) {
 	d.must("install-systemd")
 	d.require("on the new subnet", proxyAddress)
 	withoutNftGate(d.Server, func() { d.require("behind UFW alone", proxyAddress) })
+}
+
+func TestCommandMeansTheStackOfItsFolder(t *testing.T) {
+	d := openDoor(t, proxyAddress)
+	other := newDoor(t, d.Server, "other", 9001, proxyAddress)
+	other.install()
+	other.must("uninstall")
+	mustRefuseIn(t, other.inDir, "not-installed", "uninstall")
+	d.require("after two uninstalls in another folder", proxyAddress)
 }

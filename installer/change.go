@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
+
+	"github.com/compose-spec/compose-go/v2/cli"
 
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
@@ -23,6 +26,8 @@ type change struct {
 	beforeLock, stored state.Snapshot
 	// closing is the record under which this run takes access away.
 	closing state.Closing
+	// wouldClose is the steps that a real run takes even if it is then refused. Only a dry run has any.
+	wouldClose []string
 	// goal is the history that the run has set out to store.
 	goal state.Ledger
 }
@@ -42,20 +47,33 @@ func (s *session) change(ctx context.Context, name string, work func(*change) er
 	return nil
 }
 
-// changeInstalled is change for the stack that is named, or the only one.
+// changeInstalled is change for the stack that is named, or whose folder this is, or the only one.
 func (s *session) changeInstalled(ctx context.Context, name string, work func(*change) error) error {
-	name, err := state.Host.Choose(name)
+	chosen, err := state.Host.Choose(name)
 	if err != nil {
 		return err
 	}
-	return s.change(ctx, name, work)
+	if name == "" && inAnotherStacksFolder(storeOf(chosen)) {
+		return rule.NotInstalled.Refuse("the stack in this folder is not installed, and "+chosen+" is from another folder", "If you mean that one, add: --stack "+chosen)
+	}
+	return s.change(ctx, chosen, work)
+}
+
+func inAnotherStacksFolder(store state.Store) bool {
+	hasComposeFile := slices.ContainsFunc(cli.DefaultFileNames, func(name string) bool {
+		_, err := os.Stat(name)
+		return err == nil
+	})
+	// A folder that is gone may have moved here.
+	_, err := os.Stat(store.Folder())
+	return hasComposeFile && err == nil && !store.InFolder()
 }
 
 // closeFirst takes away the access that wanted does not give, before the run waits for any lock or for Docker.
-// A port that wanted has no more is closed only if fits says that the new ones can be had. Otherwise a mistyped port would cut off every peer.
+// A port that wanted has no more is closed only if fits says that the new ones can be had. Otherwise a refused change would cut off every peer.
 func (c *change) closeFirst(ctx context.Context, wanted policy.Policy, fits func() error) error {
-	if c.options.DryRun {
-		return nil // The whole plan shows these steps too.
+	if c.superseded(wanted) {
+		return nil // It is refused under the lock, and must not close what the newer run admits.
 	}
 	// A signal must not come between a closing and its write to the disk.
 	ctx = context.WithoutCancel(ctx)
@@ -63,6 +81,10 @@ func (c *change) closeFirst(ctx context.Context, wanted policy.Policy, fits func
 		return plan.Closing(plan.Desired{Stack: c.store.Stack, Policy: remaining, Closing: &c.closing, Revert: c.revert()}, stack)
 	}
 	peers := closing(plan.WithoutMoves(wanted, c.beforeLock.InForce()), c.beforeLock)
+	if c.options.DryRun {
+		c.wouldClose = peers.Lines()
+		return nil // The whole plan shows these steps too.
+	}
 	if err := c.perform(ctx, peers); err != nil {
 		return err
 	}
@@ -70,7 +92,7 @@ func (c *change) closeFirst(ctx context.Context, wanted policy.Policy, fits func
 
 	stack := c.beforeLock
 	if len(peers.Steps) > 0 {
-		stack = c.store.Snapshot()
+		stack.Closings = c.store.Snapshot().Closings
 	}
 	ports := closing(wanted, stack)
 	switch {
@@ -80,6 +102,10 @@ func (c *change) closeFirst(ctx context.Context, wanted policy.Policy, fits func
 		return c.apply(ctx, ports) // The step is listed already.
 	}
 	return c.perform(ctx, ports)
+}
+
+func (c *change) superseded(wanted policy.Policy) bool {
+	return plan.Superseded(state.Request{Began: c.began, Policy: wanted}, c.store.LatestRequest())
 }
 
 // lock takes the stack's lock. The run that had it may have died, so this recovers first.
@@ -136,9 +162,9 @@ func (c *change) desire() plan.Desired {
 
 // desirePolicy is desire for a command that states the whole policy. That replaces the closings that came before it, and no later one.
 func (c *change) desirePolicy(wanted policy.Policy) (plan.Desired, error) {
-	if plan.Overtaken(state.Request{Began: c.began, Policy: wanted}, c.store.LatestRequest(), c.beforeLock, c.stored) {
-		return plan.Desired{}, rule.Overtaken.Refuse("while this run waited, a newer one took away access that this one would give",
-			"Check `sudo switchgate history`. If that access is wanted, run this command again.")
+	if c.superseded(wanted) || plan.Readmits(wanted, c.beforeLock, c.stored) {
+		return plan.Desired{}, rule.Overtaken.Refuse("while this run waited, a newer one or a deadline changed who is admitted",
+			"Check `sudo switchgate history`. If this change is still wanted, run the command again.")
 	}
 	desired := plan.Desired{
 		Stack: c.store.Stack, Ledger: c.stored.Settled(), Policy: wanted, InUse: c.stored.State.InUse,

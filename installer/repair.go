@@ -19,7 +19,10 @@ func Repair(ctx context.Context, name string, options Options) (*Result, error) 
 		if err != nil {
 			return err
 		}
-		if name != "" || len(installed) < 2 {
+		if name == "" && len(installed) == 1 {
+			name = installed[0]
+		}
+		if name != "" || len(installed) == 0 {
 			return s.changeInstalled(ctx, name, repair)
 		}
 		var errs []error

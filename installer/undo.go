@@ -20,19 +20,30 @@ func (c *change) abandon(ctx context.Context, cause error) error {
 	c.result.Access = []string{}
 	left := c.store.Snapshot()
 	_, closed := left.Closing(c.closing.Name)
-	if c.options.DryRun || len(c.result.Steps) == 0 && !closed {
+	if c.options.DryRun {
+		c.result.Steps = append(c.result.Steps, c.wouldClose...)
+		c.result.Changed = c.result.Changed || len(c.wouldClose) > 0
 		return cause
 	}
-	// A run that never got the lock leaves its closing to the recovery unit.
+	if len(c.result.Steps) == 0 && !closed {
+		return cause
+	}
+	// While another run has the lock, this one leaves its closing to the recovery unit.
 	var undoErr error
+	if c.locks.stack == nil {
+		_, undoErr = c.locks.tryStack(c.store)
+	}
 	if c.locks.stack != nil {
-		undoErr = c.undo(context.WithoutCancel(ctx), left)
+		undoErr = c.undo(context.WithoutCancel(ctx), c.store.Snapshot())
 	}
 	return errors.Join(cause, c.describeEnd(ctx, undoErr))
 }
 
 func (c *change) undo(ctx context.Context, left state.Snapshot) error {
 	var err error
+	if !c.store.Exists() && c.stored.State.Current != 0 {
+		return c.removeLeftovers(ctx) // An uninstall that has deleted the records can only be finished.
+	}
 	if _, closed := left.Closing(c.closing.Name); closed || needsRecovery(left) {
 		c.options.Progress("undoing the change")
 		err = c.restoreRecorded(ctx, left, c.closing.Name)
@@ -72,6 +83,8 @@ func (c *change) describeEnd(ctx context.Context, undoErr error) error {
 		c.result.note("The change was made all the same.")
 	case moved:
 		c.result.note("The access that this run took away stays closed. `sudo switchgate rollback` restores generation %d. Data is not rolled back.", before.Settled().Current)
+	case len(c.result.Access) > 0:
+		c.result.note("This run is undone. The change of access is another run's.")
 	default:
 		c.result.note("The host is at generation %d, as it was before. Data is not rolled back.", current)
 	}

@@ -66,6 +66,9 @@ func (r Request) planFamily(plan *Plan, filter Filter, text *string) error {
 		return nil // UFW is not installed, which the caller learns from Active.
 	}
 	file, ok := parseRulesFile(*text, filter.family)
+	if !ok && !filter.Active() {
+		return nil // `ufw reset` leaves such a file, and `ufw enable` completes it.
+	}
 	if !ok {
 		return rule.UFWFile.Refuse(filter.family.rulesFile()+" has lost its `### END RULES ###` line", "Restore the file, or have UFW rewrite it by adding a rule.")
 	}

@@ -91,7 +91,7 @@ func (a *app) uninstallCommand() *cobra.Command {
 }
 
 func stackFlag(command *cobra.Command, stack *string) {
-	command.Flags().StringVar(stack, "stack", "", "the stack's `name`; needed when the host has several")
+	command.Flags().StringVar(stack, "stack", "", "the stack's `name` (default: the one in this folder, or the only one)")
 }
 
 // change is a command that changes the host.

@@ -70,7 +70,7 @@ func entriesOf(dir string) ([]fs.DirEntry, error) {
 	return entries, err
 }
 
-// Choose returns the installed stack that a command is about: the one named, or the only one.
+// Choose returns the installed stack that a command is about: the one named, the only one, or the one whose folder this is.
 func (r Root) Choose(name string) (string, error) {
 	installed, err := r.Stacks()
 	switch {
@@ -81,7 +81,11 @@ func (r Root) Choose(name string) (string, error) {
 	case name == "" && len(installed) == 1:
 		return installed[0], nil
 	case name == "":
-		return "", rule.StackAmbiguous.Refuse("this host has several stacks: "+strings.Join(installed, ", "), "Name one with --stack.")
+		here := slices.DeleteFunc(slices.Clone(installed), func(stack string) bool { return !Store{Root: r, Stack: stack}.InFolder() })
+		if len(here) == 1 {
+			return here[0], nil
+		}
+		return "", rule.StackAmbiguous.Refuse("this host has several stacks: "+strings.Join(installed, ", "), "Run this in the stack's folder, or name one with --stack.")
 	case !slices.Contains(installed, name):
 		return "", rule.NotInstalled.Refuse("no stack of that name is installed; this host has "+strings.Join(installed, ", "), "Name one of them with --stack.")
 	}

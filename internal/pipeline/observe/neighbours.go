@@ -25,8 +25,8 @@ type Neighbours struct {
 	SSH           []policy.Binding  // as sshd is configured
 	Listeners     []Listener
 	DockerRunning bool
-	// Published is read only if Docker holds one of the ports. With no answer it is empty, and the port is closed all the same.
-	Published []docker.Published
+	// Published is read only if Docker holds one of the ports.
+	Published Answer[[]docker.Published]
 }
 
 // Listener is a socket, and the program that has it.
@@ -52,7 +52,7 @@ func (o *Observer) Neighbours(ctx context.Context, gate policy.Gate) (Neighbours
 		seen.Listeners = append(seen.Listeners, Listener{listeners[i].Binding, owner})
 	}
 	if slices.ContainsFunc(seen.Listeners, func(listener Listener) bool { return hostnet.IsDocker(listener.Owner) }) {
-		seen.Published = o.Published(ctx, publishedPatience).Value
+		seen.Published = o.Published(ctx, publishedPatience)
 	}
 	seen.Routes, err = hostnet.Routes()
 	return seen, err

@@ -44,7 +44,7 @@ func (LoadGate) String() string { return "load nft table inet " + nft.TableName 
 type SaveFallback struct{ Gate policy.Gate }
 
 func (SaveFallback) String() string {
-	return "store the closed ruleset that loads if the state is ever damaged"
+	return "update the gate's fallback in /etc/switchgate"
 }
 
 // SyncUFW makes a stack's UFW rules the wanted ones. Changes is what that takes, going by Filter.

@@ -49,9 +49,14 @@ func (p *planner) close() steps {
 func WithoutMoves(wanted, current policy.Policy) policy.Policy {
 	ports, hostPorts := slices.Clone(wanted.Ports), slices.Clone(wanted.HostPorts)
 	for _, port := range current.Ports {
-		if !slices.ContainsFunc(wanted.Ports, func(next policy.Port) bool { return next.Binding == port.Binding }) {
-			ports = append(ports, port)
+		if slices.ContainsFunc(wanted.Ports, func(next policy.Port) bool { return next.Binding == port.Binding }) {
+			continue
 		}
+		// A peer that the new place leaves out has no business in the old one.
+		if i := slices.IndexFunc(wanted.Ports, func(next policy.Port) bool { return leadToSamePlace(next, port) }); i >= 0 {
+			port.Allow = wanted.Ports[i].Allow
+		}
+		ports = append(ports, port)
 	}
 	for _, port := range current.HostPorts {
 		if !slices.ContainsFunc(wanted.Networks, func(network policy.Network) bool { return network.Name == port.Network }) {
@@ -62,13 +67,17 @@ func WithoutMoves(wanted, current policy.Policy) policy.Policy {
 	return wanted
 }
 
-// Overtaken reports whether a request admits someone whom a newer one leaves out,
-// or who has lost access between two readings of the stack's records.
-func Overtaken(request, latest state.Request, before, after state.Snapshot) bool {
-	wanted := request.Policy
-	if latest.Began > request.Began && !policy.Revoked(wanted, latest.Policy).Empty() {
-		return true
-	}
+func leadToSamePlace(a, b policy.Port) bool {
+	return a.Service == b.Service && a.Protocol == b.Protocol && a.Target == b.Target
+}
+
+// Superseded reports whether a newer request asks for other access than this one.
+func Superseded(request, latest state.Request) bool {
+	return latest.Began > request.Began && (!policy.Revoked(request.Policy, latest.Policy).Empty() || !policy.Revoked(latest.Policy, request.Policy).Empty())
+}
+
+// Readmits reports whether wanted admits someone who has lost access between two readings of the stack's records.
+func Readmits(wanted policy.Policy, before, after state.Snapshot) bool {
 	if before.Settled().CurrentGeneration().Policy == after.Settled().CurrentGeneration().Policy || after.Settled().Current == 0 {
 		return false
 	}

@@ -53,8 +53,8 @@ func (c *fitCheck) report(broken *rule.Rule, message, fix string) {
 
 func (c *fitCheck) clashes(other policy.Gate) {
 	for _, port := range c.added.Ports {
-		if slices.ContainsFunc(other.Ports, func(theirs policy.GatedPort) bool { return theirs.Overlaps(port.Binding) }) {
-			c.report(rule.PortClash, fmt.Sprintf("%s is already gated for the stack %s", port.Listener(), other.Stack), "Publish "+port.Service+" on another port or address.")
+		if i := slices.IndexFunc(other.Ports, func(theirs policy.GatedPort) bool { return theirs.Overlaps(port.Binding) }); i >= 0 {
+			c.report(rule.PortClash, fmt.Sprintf("%s is already gated for the stack %s", other.Ports[i].Listener(), other.Stack), "Publish "+port.Service+" on another port or address.")
 		}
 	}
 	for _, bridge := range c.added.Bridges {
@@ -134,10 +134,18 @@ func (c *fitCheck) refuseSSH(port policy.GatedPort, ssh policy.Binding) {
 
 // dockerPort is about a port that Docker holds, and not for a container of this stack that we know of.
 func (c *fitCheck) dockerPort(port policy.GatedPort) {
-	published := c.seen.Published
-	if i := slices.IndexFunc(published, func(p docker.Published) bool { return p.Overlaps(port.Binding) }); i < 0 {
+	published := c.seen.Published.Value
+	i := slices.IndexFunc(published, func(p docker.Published) bool { return p.Overlaps(port.Binding) })
+	switch silent := c.seen.Published.Err != nil; {
+	case silent && c.ours.Empty():
+		// On a first install it is most likely the stack's own container, which must not stay open.
+		c.report(rule.PortInUse, "Docker holds "+port.Listener()+", and does not say for which container; it is behind the gate now",
+			"Once Docker answers, see with `docker ps` that it is this stack's.")
+	case silent:
+		c.report(rule.PortClash, "Docker holds "+port.Listener()+", and does not say for which container", "Run the command again once Docker answers.")
+	case i < 0:
 		c.report(rule.PortInUse, "Docker holds "+port.Listener()+" for no container, as it may after a power cut", "Run `sudo systemctl restart docker` before install-systemd.")
-	} else if published[i].Project != c.added.Stack {
+	case published[i].Project != c.added.Stack:
 		c.report(rule.PortClash, fmt.Sprintf("the container %s, which is not of this stack, publishes %s", published[i].Container, published[i].Listener()),
 			"Stop it, or publish "+port.Service+" on another port.")
 	}

@@ -238,8 +238,8 @@ func TestOlderRequestYieldsToANewerOne(t *testing.T) {
 		{state.Request{Began: 3, Policy: adding.Policy}, false},
 		{state.Request{Began: 1, Policy: stack.Policy}, false},
 	} {
-		if got := plan.Overtaken(adding, c.latest, stack, stack); got != c.want {
-			t.Errorf("beside %+v, it is overtaken: %t", c.latest, got)
+		if got := plan.Superseded(adding, c.latest); got != c.want {
+			t.Errorf("beside %+v, it is superseded: %t", c.latest, got)
 		}
 	}
 }
