@@ -243,8 +243,8 @@ func TestStacksDoNotDisturbEachOther(t *testing.T) {
 	// Opening a closed port takes the gate alone.
 	smallStack(t, s, "two", 7002, "["+strangerAddress+"]", "").must("install-web-gate")
 	open("proxy:7000 proxy:7001 stranger:7002")
-	mustRefuseIn(t, two, "stack-ambiguous", "rollback")
-	two.must("rollback", "--stack", "two")
+	mustRefuseIn(t, inDir{s, t, "/"}, "stack-ambiguous", "rollback")
+	two.must("rollback")
 	open("proxy:7000 proxy:7001")
 	requireSame(t, "generations of each", []int{1, 2}, []int{len(readHistory(s, "--stack", "one").Generations), len(readHistory(s, "--stack", "two").Generations)})
 

@@ -104,10 +104,12 @@ func (t Table) edits(live *Table) [][]byte {
 type kept struct {
 	sets, chains map[string]bool
 	rules        map[string]bool // by chain
+	// tail counts, by chain, the live rules that are kept. They are the last ones of the wanted chain.
+	tail map[string]int
 }
 
 func (t Table) sharedWith(live Table) kept {
-	shared := kept{map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	shared := kept{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]int{}}
 	for name, got := range live.sets {
 		want, wanted := t.sets[name]
 		shared.sets[name] = wanted && want.equal(got)
@@ -115,8 +117,12 @@ func (t Table) sharedWith(live Table) kept {
 	for name, got := range live.chains {
 		want, wanted := t.chains[name]
 		shared.chains[name] = wanted && want.hook == got.hook
+		// Admitting a peer to a closed port only puts rules in front. With nothing deleted, the kernel need not wait for its readers.
+		tail := want.rules[max(0, len(want.rules)-len(got.rules)):]
 		// The kernel deletes no set that a rule still uses.
-		shared.rules[name] = shared.chains[name] && slices.EqualFunc(want.rules, got.rules, sameRule) && want.usesOnly(shared.sets)
+		if shared.chains[name] && slices.EqualFunc(tail, got.rules, sameRule) && got.usesOnly(shared.sets) {
+			shared.rules[name], shared.tail[name] = true, len(tail)
+		}
 	}
 	return shared
 }
@@ -158,10 +164,9 @@ func (t Table) additions(keep kept) [][]byte {
 		if !keep.chains[name] {
 			chains = append(chains, t.chainMessage(name, t.chains[name].hook))
 		}
-		if !keep.rules[name] {
-			for _, r := range t.chains[name].rules {
-				rules = append(rules, t.ruleMessage(name, r))
-			}
+		wanted := t.chains[name].rules
+		for _, r := range slices.Backward(wanted[:len(wanted)-keep.tail[name]]) {
+			rules = append(rules, t.ruleMessage(name, r))
 		}
 	}
 	for i, name := range slices.Sorted(maps.Keys(t.sets)) {
@@ -181,6 +186,7 @@ func (t Table) chainMessage(name string, h hook) []byte {
 	return t.message(unix.NFT_MSG_NEWCHAIN, unix.NLM_F_CREATE, fields...)
 }
 
+// ruleMessage puts a rule at the head of its chain.
 func (t Table) ruleMessage(chain string, r rule) []byte {
 	var expressions [][]byte
 	for _, e := range r.exprs {
@@ -191,7 +197,7 @@ func (t Table) ruleMessage(chain string, r rule) []byte {
 	if r.comment != "" {
 		fields = append(fields, attribute(unix.NFTA_RULE_USERDATA, userdata.AppendString(nil, userdata.TypeComment, r.comment)))
 	}
-	return t.message(unix.NFT_MSG_NEWRULE, unix.NLM_F_CREATE|unix.NLM_F_APPEND, fields...)
+	return t.message(unix.NFT_MSG_NEWRULE, unix.NLM_F_CREATE, fields...)
 }
 
 func (t Table) setMessages(name string, id uint32) [][]byte {
