@@ -131,11 +131,12 @@ func (t *tester) readBack() {
 	t.judge("UFW is active and judges the stack's bridges", ReadBack,
 		unless(t.Filter.Active() && t.Filter.Judges(ufw.Bridges(t.Gate)), "its chains, or the jump to them, are not in place"), "Run `sudo ufw reload`, then `sudo switchgate repair`.")
 	const pinned = "no other UFW rule defeats switchgate's"
-	if len(t.Defeats) > 0 {
+	switch {
+	case len(t.Defeats) > 0:
 		t.judge(pinned, ReadBack, t.Defeats[0].Message, t.Defeats[0].Fix)
-	} else if t.UFWPins(ufw.Rules(t.Gate)) {
+	case t.UFWPins(ufw.Rules(t.Gate)):
 		t.judge(pinned, ReadBack, "", "")
-	} else {
+	default:
 		t.unproven(pinned, "one of your rules opens every port of this host to a network, which only the nft gate keeps out")
 	}
 	if len(t.Gate.HostPorts) > 0 && t.Filter.Active() {

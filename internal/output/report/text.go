@@ -93,11 +93,12 @@ func (p painter) finding(out *strings.Builder, file string, f finding.Finding) {
 func Verdict(w io.Writer, findings finding.List) {
 	var errors, warnings, accepted int
 	for _, f := range findings {
-		if f.Waiver != "" {
+		switch {
+		case f.Waiver != "":
 			accepted++
-		} else if f.Severity == finding.Error {
+		case f.Severity == finding.Error:
 			errors++
-		} else {
+		default:
 			warnings++
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"switchgate/internal/pipeline/load/compose"
 )
 
-// The types of settings. Each is zero unless its key is set and valid.
+// IPv4 and the other types of settings are zero unless their key is set and valid.
 type (
 	IPv4         struct{ netip.Addr }
 	TailnetIPv4  struct{ netip.Addr }
