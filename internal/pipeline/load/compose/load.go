@@ -91,6 +91,7 @@ func Load(ctx context.Context, request Request) (*Model, finding.List) {
 	}
 	model.Project = project
 	model.keepRestartAsWritten()
+	model.markUnstatedCreation()
 	l.checkConsistency(model)
 	l.resolveEnvironment(model)
 	l.resolveLabels(model)
@@ -143,7 +144,7 @@ func (l *loader) merge(ctx context.Context, files []*source) (project *types.Pro
 		merged, err = composeloader.LoadModelWithContext(ctx, details, l.configure)
 	})
 	if err == nil {
-		err = validation.Validate(merged)
+		err = validation.Validate(l.withoutResolvedContent(merged))
 	}
 	if err != nil {
 		return nil, err
@@ -156,6 +157,28 @@ func (l *loader) merge(ctx context.Context, files []*source) (project *types.Pro
 		project.ComposeFiles = append(project.ComposeFiles, file.path)
 	}
 	return project, nil
+}
+
+// withoutResolvedContent returns the model without the content that compose-go has copied into configs from variables.
+// Compose validates before that step, and afterwards such a config would seem to have two sources.
+func (l *loader) withoutResolvedContent(merged map[string]any) map[string]any {
+	resolved, _ := merged["configs"].(map[string]any)
+	configs := maps.Clone(resolved)
+	written := Model{layers: l.layers}
+	for name, definition := range resolved {
+		config, _ := definition.(map[string]any)
+		variable, _ := config["environment"].(string)
+		content := written.find(definitionID{"configs", name}, []string{"content"})
+		contentWritten := len(content) > 0 && !content[len(content)-1].value.reset
+		if has(l.variables, variable) && !contentWritten {
+			config = maps.Clone(config)
+			delete(config, "content")
+			configs[name] = config
+		}
+	}
+	model := maps.Clone(merged)
+	model["configs"] = configs
+	return model
 }
 
 func (l *loader) configure(options *composeloader.Options) {
