@@ -189,7 +189,7 @@ func TestVendorStackGoesFromOpenToGated(t *testing.T) {
 	requireSame(t, "the proxy is served", true, answers(s.From(testhost.Proxy), "tcp", "100.64.0.10:8080"))
 }
 
-func mustRefuseIn(t *testing.T, s inDir, rule string, args ...string) {
+func mustRefuseIn(t testing.TB, s inDir, rule string, args ...string) {
 	t.Helper()
 	if c := s.try(args...); c.Status != 1 || !c.Has(rule) {
 		t.Fatalf("%v in %s: want a %s finding, got %s", args, s.dir, rule, c.Result)

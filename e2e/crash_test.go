@@ -166,6 +166,10 @@ func (s *subject) observe(when string) condition {
 
 func (s *subject) requireOldOrNew(op operation, when string) {
 	s.t.Helper()
+	// A first release stays, marked failed, once it has run on the example's data.
+	if op.from == gateOnly && op.to == running && s.Switchgate("status").Has("release-failed") {
+		s.MustSwitchgate("repair")
+	}
 	s.now = s.observe(when)
 	changesPeer := op.from == repeered || op.to == repeered
 	if s.now != op.from && s.now != op.to && (s.now != closed || !changesPeer) {

@@ -191,7 +191,7 @@ func TestUninstallKeepsOnlyDataAndTheOperatorsEdits(t *testing.T) {
 	mustChange(t, s, "uninstall")
 	requireSame(t, "the stranger's connections", 0, probe.Stop().Connected)
 	requireSame(t, "the host", pristine, firewallAndFiles(s))
-	requireSame(t, "containers, images and units", "", s.Shell("docker ps -aq; docker images -q 'switchgate/*'; systemctl list-units --all --no-legend 'switchgate*'"))
+	requireSame(t, "containers, images and units", "", s.Shell("docker ps -aq; docker images -q 'switchgate*/*'; systemctl list-units --all --no-legend 'switchgate*'"))
 	requireSame(t, "data", "data switchyard_named", s.ReadFile(dataDir+"/kept")+" "+s.Run("docker", "volume", "ls", "--quiet"))
 	requireSame(t, "a second uninstall", false, s.MustSwitchgate("uninstall").Changed)
 	s.Run("systemctl", "restart", "docker")
@@ -238,8 +238,11 @@ func TestDamagedStateIsReportedAndMended(t *testing.T) {
 	s := deployed(t)
 	const stateFile = stateDir + "/state.json"
 	whole := s.ReadFile(stateFile)
+	// A review that is still due would close the stack between the two snapshots.
+	awaitIdleGuard(t, s)
 
 	s.WriteFile(stateFile, strings.Replace(whole, `"format":1`, `"format":2`, 1), 0o600)
+	s.Run("systemctl", "restart", "switchgate-gate")
 	before := s.Snapshot()
 	mustRefuse(t, s, "state-format", "install-web-gate", "--force")
 	mustRefuse(t, s, "state-format", "uninstall", "--force")
@@ -270,9 +273,7 @@ func TestDamagedStateIsReportedAndMended(t *testing.T) {
 	})
 	s.Run("switchgate", "unit", "recover")
 	requireSame(t, "Docker starts after recovery", false, s.Try("systemctl", "start", "docker").Status == 0)
-	mustChange(t, s, "install-web-gate")
-	s.Shell("systemctl reset-failed docker docker.socket; systemctl start docker")
-	mustChange(t, s, "install-systemd")
+	mustChange(t, s, "up", "--force")
 	requireGated(t, s, "after all state was lost")
 	requireSame(t, "the stranger's connections", 0, probe.Stop().Connected)
 

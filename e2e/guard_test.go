@@ -134,6 +134,9 @@ func TestGuardAtBootWithDamagedState(t *testing.T) {
 	s.WriteFile(stateDir+"/state.json", "damaged", 0o600)
 	s.Reboot()
 	requireBystander()
+	requireSame(t, "containers that run unchecked", "bystander", s.Run("docker", "ps", "--format={{.Names}}"))
+	// The stack's unit starts nothing without its state, and the closed gate needs something to stand in front of.
+	s.Shell(`mkdir -p "$1" && docker start switchyard-web-1 switchyard-api-1`, templates.LatchDir("switchyard"))
 	s.WaitServing()
 	requireSame(t, "who connects behind the closed fallback", nil, s.WhoConnects())
 	requireMention(t, []string{unitJournal(s, templates.GateUnit)}, "switchyard is closed to everyone")
@@ -150,21 +153,17 @@ func TestGuardAtBootWithDamagedState(t *testing.T) {
 		}
 		return unitJournal(s, "docker.service")
 	}
-	follow := func(advice string, commands ...string) {
-		for _, command := range commands {
-			requireMention(t, []string{advice}, "`sudo "+command+"`")
-			s.Shell("cd " + harness.StackDir + " && " + command)
-		}
-	}
-	const forgetFailures = "systemctl reset-failed docker"
 	s.Run("ufw", "--force", "enable")
-	follow(requireHeldBack(), "install-web-gate --force", forgetFailures, "systemctl start docker", "install-systemd")
+	requireMention(t, []string{requireHeldBack()}, "sudo switchgate up --force")
+	mustChange(t, s, "up", "--force")
 	requireBystander()
 	requireGated(t, s, "after the recovery")
 	s.MustSwitchgate("status")
 	probes.requireNoneConnects(t, s, "through the recovery")
 	probes.stop()
 
-	follow(requireHeldBack(), "switchgate uninstall --force --stack switchyard", forgetFailures, "systemctl start docker")
+	requireHeldBack()
+	mustChange(t, s, "uninstall", "--force", "--stack", "switchyard")
+	s.Run("systemctl", "start", "docker")
 	requireBystander()
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"switchgate/e2e/harness"
@@ -76,7 +77,9 @@ func TestUpgradeFromTheFirstVersion(t *testing.T) {
 		if status := s.MustSwitchgate("status"); len(status.Findings) > 0 {
 			t.Fatal(status.Result)
 		}
-		if tally := admitted.Stop(); tally.Connected != tally.Attempts {
+		// On a busy machine the example's server falls behind, and its own short queue drops what the gate has let in.
+		tally, overflows := admitted.Stop(), listenOverflows(s, "switchyard-web-1")
+		if tally.Connected+overflows < tally.Attempts {
 			t.Errorf("the admitted peer saw an outage: %+v", tally)
 		}
 		strangers.requireNoneConnects(t, s, "through the upgrade")
@@ -108,4 +111,10 @@ func TestUpgradeFromTheFirstVersion(t *testing.T) {
 		example.MustSwitchgate("status")
 		requireSame(t, "the containers", containers, example.Containers())
 	})
+}
+
+func listenOverflows(s *harness.Server, container string) int {
+	count, _ := strconv.Atoi(s.Shell(`nsenter --target "$(docker inspect --format '{{.State.Pid}}' "$1")" --net nstat --ignore --noupdate --zeros TcpExtListenOverflows |
+		awk '/Overflows/ {print $2}'`, container))
+	return count
 }

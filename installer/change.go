@@ -28,6 +28,8 @@ type change struct {
 	closing state.Closing
 	// wouldClose is the steps that a real run takes even if it is then refused. Only a dry run has any.
 	wouldClose []string
+	// earlierSteps and earlierAccess count what the command had done before this change.
+	earlierSteps, earlierAccess int
 	// goal is the history that the run has set out to store.
 	goal state.Ledger
 }
@@ -37,7 +39,7 @@ func (s *session) change(ctx context.Context, name string, work func(*change) er
 	if !state.ValidName(name) {
 		return rule.StackName.Refuse("a stack's name is 1 to 64 lower-case letters, digits, - and _", "Set another `name:` in the Compose file.")
 	}
-	c := &change{session: s, store: storeOf(name), closing: state.NewClosing(operator())}
+	c := &change{session: s, store: storeOf(name), closing: state.NewClosing(operator()), earlierSteps: len(s.result.Steps), earlierAccess: len(s.result.Access)}
 	c.beforeLock = c.store.Snapshot()
 	c.stored = c.beforeLock
 	s.result.Stack, s.result.Generation = name, c.beforeLock.Settled().Current

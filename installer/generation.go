@@ -18,7 +18,7 @@ import (
 func inputsOf(deployment *compile.Deployment) state.Inputs {
 	project := deployment.Model.Project
 	model, _ := project.MarshalJSON() // a model that cannot be written out fails install-systemd
-	inputs := state.Inputs{Dir: project.WorkingDir, EnvFile: deployment.Env.Path, Model: state.DigestOf(model)}
+	inputs := state.Inputs{Dir: project.WorkingDir, EnvFile: deployment.Env.Path, Files: deployment.NamedFiles, Model: state.DigestOf(model)}
 	inputs.Keys = fingerprints(deployment.Env)
 	return inputs
 }
@@ -35,7 +35,7 @@ func fingerprints(env *envfile.File) map[string]state.Digest {
 func (c *change) newGeneration(parent state.Generation, inputs state.Inputs) state.Generation {
 	generation := state.Generation{
 		Time: now(), User: operator(),
-		Policy: parent.Policy, Release: parent.Release, Inputs: state.DigestOf(state.Encode(inputs)),
+		Policy: parent.Policy, Release: parent.Release, Failed: parent.Failed, Inputs: state.DigestOf(state.Encode(inputs)),
 	}
 	if before, err := c.store.Get[state.Inputs](parent.Inputs); err == nil && parent.Number != 0 {
 		generation.Keys = shownKeys(before.ChangedKeys(inputs))
@@ -64,24 +64,28 @@ func operator() string {
 	return name
 }
 
-// withRelease completes the generation that install-web-gate opened for these inputs, or else adds one.
-func (c *change) withRelease(ledger state.Ledger, built *release.Release, digest state.Digest, inputs state.Inputs) state.Ledger {
+// releaseGeneration is the generation that would record a release on top of the current one.
+func (c *change) releaseGeneration(current state.Generation, built, previous *release.Release, inputs state.Inputs) state.Generation {
+	generation := c.newGeneration(current, inputs)
+	generation.Release = state.DigestOf(state.Encode(built))
+	if generation.Release != current.Release {
+		generation.Changes, generation.Failed = built.Changes(previous), false
+	}
+	return generation
+}
+
+// withRelease completes the generation that install-web-gate opened for the same inputs, or else adds generation.
+func withRelease(ledger state.Ledger, generation state.Generation) state.Ledger {
 	current := ledger.CurrentGeneration()
-	completes := current.Open && (current.Release == "" || current.Inputs == state.DigestOf(state.Encode(inputs)))
-	if digest == current.Release && !completes {
+	completes := current.Open && (current.Release == "" || current.Inputs == generation.Inputs)
+	switch {
+	case completes:
+		current.Release, current.Inputs, current.Failed, current.Open = generation.Release, generation.Inputs, generation.Failed, false
+		current.Changes = slices.Concat(current.Changes, generation.Changes)
+		current.Keys = slices.Compact(slices.Sorted(slices.Values(slices.Concat(current.Keys, generation.Keys))))
+		return ledger.Replace(current)
+	case generation.Release == current.Release:
 		return ledger
 	}
-	running, _ := release.Load(c.store, current.Release)
-	generation := c.newGeneration(current, inputs)
-	generation.Release = digest
-	if digest != current.Release {
-		generation.Changes = built.Changes(running)
-	}
-	if !completes {
-		return ledger.Append(generation)
-	}
-	current.Release, current.Inputs, current.Open = digest, generation.Inputs, false
-	current.Changes = slices.Concat(current.Changes, generation.Changes)
-	current.Keys = slices.Compact(slices.Sorted(slices.Values(slices.Concat(current.Keys, generation.Keys))))
-	return ledger.Replace(current)
+	return ledger.Append(generation)
 }

@@ -19,6 +19,12 @@ func InstallGate(ctx context.Context, input compile.Input, options Options) (*Re
 
 // install compiles the input, and runs work on its stack unless the findings forbid that.
 func install(ctx context.Context, input compile.Input, options Options, work func(*change, context.Context, *compile.Deployment) error) (*Result, error) {
+	return withDeployment(ctx, input, options, func(s *session, deployment *compile.Deployment) error {
+		return s.change(ctx, deployment.Policy.Stack, func(c *change) error { return work(c, ctx, deployment) })
+	})
+}
+
+func withDeployment(ctx context.Context, input compile.Input, options Options, work func(*session, *compile.Deployment) error) (*Result, error) {
 	return asOperator(ctx, options, func(s *session) error {
 		input.Installing = true
 		deployment, findings := compile.Load(ctx, input)
@@ -26,38 +32,40 @@ func install(ctx context.Context, input compile.Input, options Options, work fun
 		if findings.Blocks() {
 			return nil
 		}
-		return s.change(ctx, deployment.Policy.Stack, func(c *change) error { return work(c, ctx, deployment) })
+		return work(s, deployment)
 	})
 }
 
 func (c *change) installGate(ctx context.Context, deployment *compile.Deployment) error {
+	desired, err := c.convergeGate(ctx, deployment)
+	if err == nil && c.result.Changed && !c.options.DryRun && (desired.Release == nil || !state.Same(desired.Release.Uses, desired.Policy.Gate().Closed())) {
+		c.result.note("Next, run: sudo install-systemd")
+	}
+	return err
+}
+
+func (c *change) convergeGate(ctx context.Context, deployment *compile.Deployment) (desired plan.Desired, err error) {
 	if err := c.checkNamesake(deployment); err != nil {
-		return err
+		return desired, err
 	}
 	fits := func() error {
 		_, _, err := c.place(ctx, deployment, c.beforeLock.State.InUse)
 		return err
 	}
 	if err := c.closeFirst(ctx, deployment.Policy, fits); err != nil {
-		return err
+		return desired, err
 	}
 	if err := c.lock(ctx); err != nil {
-		return err
+		return desired, err
 	}
-	desired, err := c.desireGate(ctx, deployment)
+	desired, err = c.desireGate(ctx, deployment)
 	if err != nil {
-		return err
+		return desired, err
 	}
 	c.result.report(c.checkBorrowedNetworks(deployment)...)
 	c.result.report(plan.CheckNftablesService(observe.ReadNftablesService())...)
 	c.result.report(plan.CheckSwitchyardScripts(c.observer.SwitchyardScripts(desired.Policy), false)...)
-	if err := c.converge(ctx, desired); err != nil {
-		return err
-	}
-	if c.result.Changed && !c.options.DryRun && (desired.Release == nil || !state.Same(desired.Release.Uses, desired.Policy.Gate().Closed())) {
-		c.result.note("Next, run: sudo install-systemd")
-	}
-	return nil
+	return desired, c.converge(ctx, desired)
 }
 
 func (c *change) desireGate(ctx context.Context, deployment *compile.Deployment) (plan.Desired, error) {

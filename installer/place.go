@@ -43,20 +43,24 @@ func (c *change) previous() policy.Policy {
 	return c.stored.Policy
 }
 
-func (c *change) others() ([]state.Snapshot, error) {
+func otherStacks(name string) ([]state.Snapshot, error) {
 	stacks, err := state.Host.Snapshots()
-	return observe.Host{Stacks: stacks}.Others(c.store.Stack), err
+	return observe.Host{Stacks: stacks}.Others(name), err
 }
 
 // assign fills in what the user left open, keeping what was assigned before.
 func (c *change) assign(deployment *compile.Deployment, inUse policy.Gate) (policy.Policy, error) {
 	around := policy.Surroundings{
 		Previous: c.previous(),
-		Taken:    func() ([]netip.Prefix, error) { return c.takenSubnets(inUse) },
+		Taken:    func() ([]netip.Prefix, error) { return takenSubnets(c.store.Stack, inUse) },
 	}
 	if c.stored.Damage != nil {
 		// The containers run on, so they must keep their subnets.
 		around.Previous = deployment.Policy.AssignedIn(c.stored.Fallback)
+	}
+	var err error
+	if around.Lost, err = observe.LostSubnets(around.Previous, inUse); err != nil {
+		return policy.Policy{}, err
 	}
 	if len(deployment.Policy.Proxies) > 0 {
 		around.Resolvers = hostnet.Resolvers()
@@ -70,8 +74,8 @@ func (c *change) assign(deployment *compile.Deployment, inUse policy.Gate) (poli
 	return deployment.Policy.Assign(around, size)
 }
 
-func (c *change) takenSubnets(inUse policy.Gate) ([]netip.Prefix, error) {
-	others, err := c.others()
+func takenSubnets(stack string, inUse policy.Gate) ([]netip.Prefix, error) {
+	others, err := otherStacks(stack)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +102,7 @@ func (c *change) checkFit(ctx context.Context, wanted policy.Policy, inUse polic
 	if err != nil {
 		return nil, err
 	}
-	others, err := c.others()
+	others, err := otherStacks(c.store.Stack)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +148,7 @@ func (c *change) checkBorrowedNetworks(deployment *compile.Deployment) (findings
 }
 
 func (c *change) ownerOfNetwork(network string) string {
-	others, _ := c.others() // The plan reads them again, and reports the error.
+	others, _ := otherStacks(c.store.Stack) // The plan reads them again, and reports the error.
 	for _, other := range others {
 		running, _ := release.Load(other.Store, other.State.CurrentGeneration().Release) // A damaged release owns nothing that we know of.
 		if running != nil && slices.ContainsFunc(running.Networks, func(n release.Network) bool { return n.Name == network }) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"switchgate/internal/output/finding"
 	"switchgate/internal/pipeline/observe"
 	"switchgate/internal/pipeline/plan"
 	"switchgate/internal/release"
@@ -85,26 +86,15 @@ func idleFirst(names []string) []string {
 	return append(idle, busy...)
 }
 
-// recoverAndFollow also has the gate cover the bridges that plain Compose has made for the stack.
 func (s *session) recoverAndFollow(ctx context.Context, store state.Store) error {
 	if err := s.locks.takeStack(ctx, store); err != nil {
 		return err
 	}
 	stored, err := s.recover(ctx, store)
-	if err != nil || stored.Damage != nil || stored.State.Current == 0 {
+	if err != nil {
 		return err
 	}
-	desired := plan.AsRecorded(stored, "", now())
-	if desired.Release, err = release.Load(store, desired.Ledger.CurrentGeneration().Release); err != nil {
-		return nil //nolint:nilerr // Damage is for the commands about that stack to report.
-	}
-	project := s.observer.Project(ctx, store.Stack, false)
-	desired = desired.Following(stored.State, project.Value, false)
-	if project.Err != nil || state.Same(desired.Policy.Gate().Covering(desired.InUse), desired.Policy.Gate().Covering(stored.State.InUse)) {
-		return project.Err
-	}
-	s.options.Progress("the bridges of " + store.Stack + " have changed outside switchgate")
-	return s.planAndApply(ctx, desired, stored)
+	return s.follow(ctx, stored, false)
 }
 
 // needsRecovery is also true of a stack that has files and no generation, which is an uninstall that did not finish.
@@ -165,7 +155,11 @@ func (s *session) undoEarlier(ctx context.Context, stored state.Snapshot) error 
 	if err := s.restoreRecorded(context.WithoutCancel(ctx), stored, ""); err != nil {
 		return err
 	}
-	switch {
+	switch now := stored.Store.Snapshot().State.CurrentGeneration(); {
+	case now.Failed:
+		failure := plan.ReleaseFailed(stored.Name(), now.Number)
+		failure.Severity = finding.Warning
+		s.result.report(failure)
 	case stored.Trial != nil && stored.Trial.First != nil:
 		s.result.note("Finished the interrupted first install of %s.", stored.Name())
 	case slices.ContainsFunc(stored.Closings, func(closing state.Closing) bool { return closing.Abandoned }):
@@ -174,45 +168,4 @@ func (s *session) undoEarlier(ctx context.Context, stored state.Snapshot) error 
 		s.result.note("Undid %s.", what)
 	}
 	return nil
-}
-
-// restoreRecorded converges on what the records call for, which is all that recovery and undo ever mean. own names this run's closing.
-func (s *session) restoreRecorded(ctx context.Context, stored state.Snapshot, own string) error {
-	desired := plan.AsRecorded(stored, own, now())
-	desired.Recovering = true
-	if stored.Damage != nil && desired.First == nil {
-		return s.apply(ctx, plan.EndTrial(stored))
-	}
-	var releaseErr error
-	desired.Release, releaseErr = release.Load(stored.Store, desired.Ledger.CurrentGeneration().Release)
-	if releaseErr != nil || !plan.MayBeDeploying(stored) {
-		return errors.Join(releaseErr, s.planAndApply(ctx, desired, stored))
-	}
-
-	// Access goes back first, since it must not wait for Docker.
-	gateErr := errors.Join(s.apply(ctx, plan.EndTrial(stored)), s.mend(ctx))
-	s.locks.releaseHost()
-	err := s.observer.AwaitQuiet(ctx, stored.Name())
-	if err == nil {
-		withContainers := desired
-		withContainers.Containers = plan.Deploy
-		err = s.planAndApply(ctx, withContainers, stored)
-	}
-	if err == nil || desired.Ledger.Current == 0 {
-		return errors.Join(gateErr, err)
-	}
-	// The state goes on saying that the containers may be another release's, for status to report and the next start to mend.
-	left := stored.Store.Snapshot()
-	desired.InUse = left.State.InUse
-	return errors.Join(err, s.planAndApply(ctx, desired, left))
-}
-
-// planAndApply is converge for work that the command was not asked for.
-func (s *session) planAndApply(ctx context.Context, desired plan.Desired, stored state.Snapshot) error {
-	s.observer.DropReadAhead()
-	p, err := s.plan(ctx, desired, stored.State)
-	if err != nil {
-		return err
-	}
-	return s.apply(ctx, p)
 }

@@ -11,9 +11,10 @@ import (
 	"switchgate/internal/state"
 )
 
-// Repair converges a stack on its current generation, without reading its files. With no name it repairs every stack.
+// Repair converges a stack on its current generation, and brings back nothing that the operator has replaced. With no name it repairs every stack.
 func Repair(ctx context.Context, name string, options Options) (*Result, error) {
 	return asOperator(ctx, options, func(s *session) error {
+		s.observer.VerifyPrograms()
 		repair := func(c *change) error { return c.repair(ctx) }
 		installed, err := state.Host.Stacks()
 		if err != nil {
@@ -51,16 +52,25 @@ func (c *change) repair(ctx context.Context) error {
 	if c.stored.Damage != nil {
 		return c.stored.Damage
 	}
+	if !c.options.DryRun {
+		_ = c.follow(ctx, c.stored, false) // The plan below covers the same bridges, and says so if Docker does not answer.
+		c.stored = c.store.Snapshot()
+		c.result.Changed = c.result.Changed || !state.Same(c.stored.State, c.beforeLock.State)
+		c.observer.DropReadAhead()
+	}
 	desired := c.desire()
 	var err error
 	if desired.Release, err = release.Load(c.store, desired.Ledger.CurrentGeneration().Release); err != nil {
 		return err
 	}
+	if done, err := c.mendBeforeDocker(ctx, &desired); done {
+		return err
+	}
 	project := c.observer.Project(ctx, c.store.Stack, false)
 	desired = desired.Following(c.stored.State, project.Value, false)
 	// The gate is mended even if Docker does not answer.
-	if project.Err == nil && (desired.Release != nil || c.stored.State.Deploying) {
-		desired.Containers = plan.Deploy
+	if project.Err == nil && c.stored.State.MayHaveContainers() {
+		desired.Containers, desired.Aim = plan.Deploy, release.Aim{ByHand: release.ReplaceUnedited}
 	}
 	c.result.report(finding.Of(project.Err)...)
 	return c.converge(ctx, desired)

@@ -87,14 +87,23 @@ func (c *change) desireGeneration(ctx context.Context, number int, wanted policy
 	if err != nil {
 		return desired, err
 	}
-	if generation.Release != desired.Ledger.CurrentGeneration().Release || c.stored.State.Deploying {
-		desired.Containers = plan.Deploy
-	}
-	desired.Ledger.Current = number
 	// The install that this run waited for may have given the generation its release.
 	if desired.Release, err = release.Load(c.store, generation.Release); err != nil {
 		return desired, err
 	}
+	if current := desired.Ledger.CurrentGeneration(); generation.Release != current.Release || c.stored.State.Deploying {
+		running, _ := release.Load(c.store, current.Release) // With a damaged one, no image is known to have changed.
+		desired.Containers = plan.Deploy
+		desired.Aim = release.Aim{ByHand: release.ReplaceAll, Moves: release.MovesBetween(desired.Ledger, number, running, desired.Release), Force: c.options.Force}
+		// An ancestor's images have run on the data before, so a failure may go forward again.
+		if !desired.Ledger.DescendsFrom(number) {
+			desired.IfFailed = &generation
+		}
+		if err := c.awaitSources(ctx, desired.Release); err != nil {
+			return desired, err
+		}
+	}
+	desired.Ledger.Current = number
 	desired = c.followContainers(ctx, desired)
 	if err := c.locks.takeHost(ctx); err != nil {
 		return desired, err
@@ -102,6 +111,14 @@ func (c *change) desireGeneration(ctx context.Context, number int, wanted policy
 	warnings, err := c.checkFit(ctx, wanted, desired.InUse)
 	c.result.report(warnings...)
 	return desired, err
+}
+
+// awaitSources gives a disk that is not mounted yet some time. The plan refuses if it is still missing then.
+func (c *change) awaitSources(ctx context.Context, r *release.Release) error {
+	if r == nil || c.options.DryRun {
+		return nil
+	}
+	return release.Host{Store: c.store, Progress: c.options.Progress}.AwaitSources(ctx, r, min(release.AddressPatience, c.options.Timeout))
 }
 
 // noteDifferences says how the .env, which is never edited, differs from what generation was made from.

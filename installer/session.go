@@ -27,6 +27,8 @@ type Options struct {
 	Force         bool // Force replaces files and UFW rules that someone has changed, and state that is damaged.
 	ConfirmWithin time.Duration
 	Timeout       time.Duration
+	Pull          bool // Pull fetches newer images for the names in the files.
+	KeepRunning   bool // KeepRunning has an uninstall stop nothing.
 	Progress      func(string)
 }
 
@@ -107,6 +109,10 @@ func (s *session) perform(ctx context.Context, p plan.Plan) error {
 // apply is perform for work that the command was not asked for, such as an undo.
 func (s *session) apply(ctx context.Context, p plan.Plan) error {
 	s.result.report(p.Findings...)
+	for _, f := range p.Drift {
+		f.Severity = finding.Warning
+		s.result.report(f)
+	}
 	for _, note := range p.Notes {
 		s.result.note("%s", note)
 	}

@@ -17,7 +17,7 @@ func (c *change) abandon(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		cause = rule.Interrupted.Refuse("the run was interrupted", "Run the command again.")
 	}
-	c.result.Access = []string{}
+	c.result.Access = c.result.Access[:c.earlierAccess]
 	left := c.store.Snapshot()
 	_, closed := left.Closing(c.closing.Name)
 	if c.options.DryRun {
@@ -25,7 +25,7 @@ func (c *change) abandon(ctx context.Context, cause error) error {
 		c.result.Changed = c.result.Changed || len(c.wouldClose) > 0
 		return cause
 	}
-	if len(c.result.Steps) == 0 && !closed {
+	if len(c.result.Steps) == c.earlierSteps && !closed {
 		return cause
 	}
 	// While another run has the lock, this one leaves its closing to the recovery unit.
@@ -45,7 +45,7 @@ func (c *change) undo(ctx context.Context, left state.Snapshot) error {
 		return c.removeLeftovers(ctx) // An uninstall that has deleted the records can only be finished.
 	}
 	if _, closed := left.Closing(c.closing.Name); closed || needsRecovery(left) {
-		c.options.Progress("undoing the change")
+		c.options.Progress("undoing what can safely be undone")
 		err = c.restoreRecorded(ctx, left, c.closing.Name)
 	}
 	return errors.Join(err, c.apply(ctx, plan.Disarm(c.store.Snapshot(), c.executor.Armed())))
@@ -73,6 +73,8 @@ func (c *change) describeEnd(ctx context.Context, undoErr error) error {
 	case undoErr != nil:
 		return rule.UndoFailed.Refuse(fmt.Sprintf("the change could not be undone: %v", undoErr),
 			"The gate stays closed to strangers, and to any peer that this run revoked. Remove the cause, then run: sudo switchgate repair")
+	case after.Settled().CurrentGeneration().Failed:
+		c.result.report(plan.ReleaseFailed(c.store.Stack, current))
 	case unrecorded:
 		c.result.note("The access that this run took away stays closed, also after a boot.")
 	case current == 0 && before.Settled().Current == 0:
@@ -83,7 +85,7 @@ func (c *change) describeEnd(ctx context.Context, undoErr error) error {
 		c.result.note("The change was made all the same.")
 	case moved:
 		c.result.note("The access that this run took away stays closed. `sudo switchgate rollback` restores generation %d. Data is not rolled back.", before.Settled().Current)
-	case len(c.result.Access) > 0:
+	case len(c.result.Access) > c.earlierAccess:
 		c.result.note("This run is undone. The change of access is another run's.")
 	default:
 		c.result.note("The host is at generation %d, as it was before. Data is not rolled back.", current)

@@ -7,6 +7,7 @@ import (
 	"switchgate/internal/output/rule"
 	"switchgate/internal/pipeline/observe"
 	"switchgate/internal/pipeline/plan"
+	"switchgate/internal/release"
 	"switchgate/internal/state"
 	"switchgate/internal/system/docker"
 )
@@ -42,15 +43,49 @@ func (c *change) uninstall(ctx context.Context) error {
 	if err := c.acceptDamage(&desired); err != nil {
 		return err
 	}
-	if c.stored.State.CurrentGeneration().Release != "" || c.stored.State.Deploying || docker.Running() {
+	needsDocker, opens := c.stored.State.MayHaveContainers() || docker.Running(), " is no longer gated, so starting the stack by hand opens it"
+	switch {
+	case c.options.KeepRunning && needsDocker:
+		desired.Containers, opens = plan.HandBack, " is no longer gated, and is open to everyone"
+	case needsDocker:
 		desired.Containers = plan.TakeDown
-	} else {
+	case !c.options.KeepRunning:
 		c.result.report(rule.DockerUnread.Says("Docker is not running, so no container was stopped, and any with a restart policy comes back with Docker, open to everyone",
 			"To prevent that, install the gate again, start Docker, and then uninstall."))
 	}
 	for _, port := range c.stored.Gate().Ports {
 		if !port.Address.IsLoopback() {
-			c.result.Access = append(c.result.Access, port.Listener()+" is no longer gated, so starting the stack by hand opens it")
+			c.result.Access = append(c.result.Access, port.Listener()+opens)
+		}
+	}
+	return c.converge(ctx, desired)
+}
+
+// UninstallRelease hands a stack's containers back to plain Compose. They run on, behind the gate.
+func UninstallRelease(ctx context.Context, name string, options Options) (*Result, error) {
+	return asOperator(ctx, options, func(s *session) error {
+		return s.changeInstalled(ctx, name, func(c *change) error { return c.uninstallRelease(ctx) })
+	})
+}
+
+func (c *change) uninstallRelease(ctx context.Context) error {
+	if err := c.lockInstalled(ctx); err != nil {
+		return err
+	}
+	if c.stored.Damage != nil || !c.stored.State.MayHaveContainers() {
+		return c.stored.Damage
+	}
+	desired := c.desire()
+	current := desired.Ledger.CurrentGeneration()
+	desired.Containers = plan.HandBack
+	desired.Ledger = desired.Ledger.Append(state.Generation{
+		Time: now(), User: operator(), Policy: current.Policy, Inputs: current.Inputs, Changes: []string{"the containers are handed back to plain Compose"},
+	})
+	if running, _ := release.Load(c.store, current.Release); running != nil {
+		for _, service := range running.Services {
+			if service.Front != nil {
+				c.result.note("The front %s keeps its present list of peers, whatever the gate admits later.", service.Name)
+			}
 		}
 	}
 	return c.converge(ctx, desired)

@@ -184,8 +184,12 @@ func (a *auditor) checkBindOwnership() {
 	for _, f := range shared {
 		a.includeAt(f, a.Model.Place(f.Service, "volumes"))
 	}
+	remapped := a.checkUserRemapping(dirs)
 	for _, dir := range dirs {
 		a.managed[dir.Path] = true
+		if remapped[dir.Service] {
+			continue
+		}
 		_, findings := dir.Inspect()
 		if a.Installing && !findings.Blocks() {
 			continue // What the installer is about to mend needs no warning.

@@ -40,7 +40,7 @@ var (
 )
 
 func TestGoldenFiles(t *testing.T) {
-	for _, file := range slices.Concat(GateFiles(), RecoverFiles(), StackFiles("shop")) {
+	for _, file := range slices.Concat(GateFiles(), RecoverFiles(), WatchFiles(), StackFiles("shop")) {
 		if file.Target == "" {
 			requireGolden(t, filepath.Base(file.Path), file.Body, nil)
 		}

@@ -2,6 +2,7 @@ package templates
 
 import (
 	"path/filepath"
+	"strconv"
 
 	"switchgate/internal/system/leased"
 	"switchgate/internal/system/systemd"
@@ -11,6 +12,7 @@ import (
 const (
 	GateUnit    = "switchgate-gate.service"
 	RecoverUnit = "switchgate-recover.service"
+	WatchUnit   = "switchgate-watch.service"
 
 	ProgramDir   = "/usr/local/libexec/switchgate"
 	Program      = ProgramDir + "/switchgate"
@@ -29,8 +31,31 @@ func RecoverFiles() []leased.File {
 func GateFiles() []leased.File {
 	return []leased.File{
 		unitFile(GateUnit, "gate.service", ""), wantedBy("multi-user.target", GateUnit),
-		unitFile("docker.service.d/50-switchgate.conf", "docker.conf", ""),
+		DockerDropIn(),
 	}
+}
+
+// DockerDropIn holds Docker back unless every stack has a gate.
+func DockerDropIn() leased.File {
+	return unitFile("docker.service.d/50-switchgate.conf", "docker.conf", "")
+}
+
+// WatchFiles run the watcher beside Docker, on a host where any stack has a release.
+func WatchFiles() []leased.File {
+	return []leased.File{unitFile(WatchUnit, "watch.service", ""), wantedBy("docker.service", WatchUnit)}
+}
+
+// LatchDir is mounted by each of a stack's containers that has a restart policy. A boot empties /run,
+// so Docker cannot start them until the stack's unit has checked their disks and made it again.
+func LatchDir(stack string) string { return "/run/switchgate-started/" + stack }
+
+// HandedBackFile makes the latch at every boot, for containers that no unit starts any more. It also lists what they mount.
+func HandedBackFile(stack string, mounted ...string) leased.File {
+	body := "# The containers that switchgate made for " + stack + " need this, until Compose has made them anew.\n"
+	for _, path := range mounted {
+		body += "# They mount " + strconv.Quote(path) + "\n"
+	}
+	return leased.File{Path: "/etc/tmpfiles.d/switchgate-" + stack + ".conf", Body: []byte(body + "d " + LatchDir(stack) + " 0755 root root\n")}
 }
 
 // StackFiles start a stack at boot, and whenever Docker starts. The name must be a valid stack name.
@@ -40,7 +65,9 @@ func StackFiles(stack string) []leased.File {
 }
 
 func unitFile(path, source, stack string) leased.File {
-	body, err := render(source, struct{ Stack, GateUnit, Program, ProgramDir string }{stack, GateUnit, Program, ProgramDir})
+	body, err := render(source, struct {
+		Stack, GateUnit, Program, ProgramDir, ProgramIsWhole, StopUnlessWhole, DockerHold string
+	}{stack, GateUnit, Program, ProgramDir, programIsWhole, stopUnlessWhole, DockerHold})
 	if err != nil {
 		panic(err) // the templates are embedded, and call nothing that can fail
 	}

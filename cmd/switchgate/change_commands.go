@@ -17,7 +17,22 @@ const gcPercent = 200
 
 // changeCommands are those that change the host.
 func (a *app) changeCommands() []*cobra.Command {
-	return []*cobra.Command{a.installGateCommand(), a.installSystemdCommand(), a.rollbackCommand(), a.confirmCommand(), a.repairCommand(), a.uninstallCommand()}
+	return []*cobra.Command{
+		a.upCommand(), a.installGateCommand(), a.installSystemdCommand(), a.rollbackCommand(), a.confirmCommand(), a.repairCommand(),
+		a.uninstallSystemdCommand(), a.uninstallCommand(),
+	}
+}
+
+func (a *app) upCommand() *cobra.Command {
+	var input inputFlags
+	c := a.newChange("up", "Check the stack, install its gate and deploy it",
+		"This is the one command for a routine update. It does what production-config-check, install-web-gate and install-systemd do, in that order.",
+		func(ctx context.Context, options installer.Options) (*installer.Result, error) {
+			return installer.Up(ctx, input.input(), options)
+		})
+	input.register(c.Command)
+	c.Flags().BoolVar(&c.options.Pull, "pull", false, "pull every image first, and the bases of builds")
+	return c.withForce().withConfirm().withTimeout().Command
 }
 
 func (a *app) installGateCommand() *cobra.Command {
@@ -36,7 +51,7 @@ func (a *app) installSystemdCommand() *cobra.Command {
 	var input inputFlags
 	c := a.newChange("install-systemd", "Behind an active gate, prepare bind mounts, write the units and start the stack",
 		`Changes nothing unless the kernel's gate is exactly the one that these files ask for.
-A release that does not become healthy is rolled back, under the new gate.`,
+A release that does not become healthy is rolled back, under the new gate, unless a new image has run on data.`,
 		func(ctx context.Context, options installer.Options) (*installer.Result, error) {
 			return installer.InstallRelease(ctx, input.input(), options)
 		})
@@ -48,7 +63,8 @@ func (a *app) rollbackCommand() *cobra.Command {
 	var stack string
 	var to int
 	c := a.newChange("rollback", "Return to the previous generation, or to another",
-		`Restores the gate, the UFW rules, the Compose model and the very images of an earlier generation.
+		`Restores the gate, the UFW rules, the Compose model and the stored configs of an earlier generation,
+and each image that a generation in between has changed.
 It neither needs nor edits the env file. Data in volumes and bind mounts is not rolled back.`,
 		func(ctx context.Context, options installer.Options) (*installer.Result, error) {
 			return installer.Rollback(ctx, stack, to, options)
@@ -82,12 +98,19 @@ func (a *app) confirmCommand() *cobra.Command {
 
 func (a *app) repairCommand() *cobra.Command {
 	return a.newStackChange("repair", "Bring the host back to the current generation",
-		"Mends every drift that status reports, from what is stored. It does not read the stack's files.\nWithout --stack it repairs every stack.", installer.Repair).withForce().withTimeout().Command
+		"Mends every drift that status reports, from what is stored. An image or a file that you have updated stays.\nWithout --stack it repairs every stack.", installer.Repair).withForce().withTimeout().Command
+}
+
+func (a *app) uninstallSystemdCommand() *cobra.Command {
+	return a.newStackChange("uninstall-systemd", "Hand a stack's containers back to plain Compose",
+		"They keep running, behind the gate, and Docker starts them at a boot.", installer.UninstallRelease).withForce().Command
 }
 
 func (a *app) uninstallCommand() *cobra.Command {
-	return a.newStackChange("uninstall", "Stop a stack, and remove all that switchgate installed for it",
-		"The stack stops first and the gate goes last. Volumes, bind mounts and your own edits stay.", installer.Uninstall).withForce().Command
+	c := a.newStackChange("uninstall", "Stop a stack, and remove all that switchgate installed for it",
+		"The stack stops first and the gate goes last. Volumes, bind mounts and your own edits stay.", installer.Uninstall)
+	c.Flags().BoolVar(&c.options.KeepRunning, "keep-running", false, "stop nothing, which opens the stack's ports to everyone")
+	return c.withForce().Command
 }
 
 func stackFlag(command *cobra.Command, stack *string) {
@@ -125,7 +148,7 @@ func (a *app) newChange(use, short, long string, run func(context.Context, insta
 }
 
 func (c *change) withForce() *change {
-	c.Flags().BoolVar(&c.options.Force, "force", false, "replace files and UFW rules of ours that someone has changed, and keep a copy")
+	c.Flags().BoolVar(&c.options.Force, "force", false, "go past a refusal whose fix names this flag; a file or UFW rule that is replaced is kept as a copy")
 	return c
 }
 

@@ -23,6 +23,7 @@ type historyEntry struct {
 	Current     bool      `json:"current"`
 	Provisional bool      `json:"provisional"`
 	Release     bool      `json:"release"`
+	Failed      bool      `json:"failed"`
 	Changes     []string  `json:"changes"`
 	Keys        []string  `json:"keys"`
 }
@@ -56,7 +57,7 @@ func historyEntries(stored state.State) []historyEntry {
 	for _, g := range stored.Generations {
 		current := g.Number == stored.Current
 		entries = append(entries, historyEntry{
-			Number: g.Number, Parent: g.Parent, Time: g.Time, User: g.User, Release: g.Release != "",
+			Number: g.Number, Parent: g.Parent, Time: g.Time, User: g.User, Release: g.Release != "", Failed: g.Failed,
 			Current: current, Provisional: current && stored.Provisional != nil,
 			Changes: append([]string{}, g.Changes...), Keys: append([]string{}, g.Keys...),
 		})
@@ -72,6 +73,9 @@ func printHistory(w io.Writer, entries []historyEntry) {
 		}
 		if !entry.Release {
 			fmt.Fprint(w, ", gate only")
+		}
+		if entry.Failed {
+			fmt.Fprint(w, ", failed")
 		}
 		if entry.Provisional {
 			fmt.Fprint(w, " (current, not confirmed)")

@@ -10,6 +10,7 @@ import (
 	"switchgate/installer"
 	"switchgate/internal/gate/guard"
 	"switchgate/internal/output/report"
+	"switchgate/internal/release"
 )
 
 // unitCommand holds what the systemd units run. Installed units name these, so they outlive any version.
@@ -22,6 +23,7 @@ func (a *app) unitCommand() *cobra.Command {
 		}})
 	}
 	add("guard", 0, func(ctx context.Context, _ []string) error { return guard.Run(ctx, log.New(a.stderr, "", 0)) })
+	add("watch", 0, func(ctx context.Context, _ []string) error { return release.Watch(ctx) })
 	add("before-docker", 0, func(ctx context.Context, _ []string) error { return installer.BeforeDocker(ctx, options) })
 	add("start STACK", 1, func(ctx context.Context, args []string) error { return installer.StartStack(ctx, args[0], options) })
 	add("stop STACK", 1, func(ctx context.Context, args []string) error { return installer.StopStack(ctx, args[0]) })

@@ -21,7 +21,7 @@ const (
 	squidFile = "squid.conf"
 )
 
-func configsDir(store state.Store) string { return filepath.Join(store.Dir(), "services") }
+func configsDir(store state.Store) string { return filepath.Join(store.Dir(), state.ConfigsFolder) }
 
 func configDir(store state.Store, service string) string {
 	return filepath.Join(configsDir(store), service)
@@ -130,10 +130,7 @@ func (c Config) Install(ctx context.Context, host Host) error {
 func PruneConfigs(store state.Store, r *Release) {
 	entries, _ := os.ReadDir(configsDir(store))
 	for _, entry := range entries {
-		var service Service
-		if r != nil {
-			service, _ = r.Service(entry.Name())
-		}
+		service, _ := r.Service(entry.Name())
 		if service.Front == nil && service.EgressProxy == nil {
 			_ = os.RemoveAll(configDir(store, entry.Name())) // the next release tries again
 		}

@@ -4,101 +4,132 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"switchgate/internal/output/rule"
 	"switchgate/internal/system/docker"
-	"switchgate/internal/system/hostnet"
+	"switchgate/internal/system/safefile"
+	"switchgate/templates"
 )
 
-// AddressPatience is how long a start waits for a published address, such as the tailnet's, to appear.
-const AddressPatience = 90 * time.Second
+const (
+	creationTime = time.Second
+	// startTime is for Compose to make and start the containers, on top of their time to become healthy.
+	startTime = 5 * time.Second
+)
 
-const creationTime = time.Second
-
-// MissingAddresses lists the addresses that the release publishes on and the host does not have now.
-func (r *Release) MissingAddresses() ([]netip.Addr, error) {
-	present, err := hostnet.Addresses()
-	var missing []netip.Addr
-	for _, port := range r.Uses.Ports {
-		if a := port.Address; a.IsValid() && !a.IsLoopback() && !slices.Contains(present, a) && !slices.Contains(missing, a) {
-			missing = append(missing, a)
-		}
-	}
-	return missing, err
-}
-
-// AwaitAddresses returns once every published address can be bound. There is no falling back on a wildcard.
-func (h Host) AwaitAddresses(ctx context.Context, r *Release, patience time.Duration) error {
-	for start, told := time.Now(), false; ; told = true {
-		missing, err := r.MissingAddresses()
-		if err != nil || len(missing) == 0 {
-			return err
-		}
-		if time.Since(start) >= patience {
-			return rule.AddressMissing.Refuse(fmt.Sprintf("%s did not appear on this host within %s", missing[0], patience),
-				"Bring it up, with `sudo tailscale up` for a tailnet address, or correct the address that the stack publishes on.")
-		}
-		if !told {
-			h.Progress(fmt.Sprintf("waiting for the address %s", missing[0]))
-		}
-		if err := pause(ctx, 100*time.Millisecond); err != nil {
-			return err
-		}
-	}
-}
-
-func pause(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(duration):
-		return nil
-	}
-}
-
-// Deploy makes the project's containers and networks those of the release. It keeps every volume, and does not wait for health.
-func (h Host) Deploy(ctx context.Context, r *Release) error {
-	model, err := h.Store.Read(r.Model)
+// Deploy closes the target's gap, and starts its services in the order of their dependencies. It keeps every volume.
+func (h Host) Deploy(ctx context.Context, target Target, timeout time.Duration) error {
+	r := target.Release
+	model, err := r.modelIn(h.Store)
 	if err != nil {
 		return err
 	}
-	project, err := h.tidyProject(ctx)
-	if err != nil {
+	call := invocation{env: r.Env}
+	if call.model, err = target.adapt(model); err != nil {
 		return err
 	}
-	if created, err := h.reattachVolumes(ctx, r, project); err != nil {
-		return err
-	} else if created {
-		if project, err = h.Docker.Project(ctx, h.Store.Stack); err != nil {
-			return err
-		}
-	}
-	stale := r.staleNetworks(project)
-	if err := h.removeNetworks(ctx, project, stale); err != nil {
+	recreate, err := h.makeRoom(ctx, target)
+	if err != nil || len(target.services) == 0 {
 		return err
 	}
-	// Compose replaces these itself, which is what carries their anonymous volumes over.
-	var adrift []string
-	for _, container := range project.Containers {
-		if _, stays := r.Service(container.Service()); stays && r.adrift(container, project.Networks, stale) && !slices.Contains(adrift, container.Service()) {
-			adrift = append(adrift, container.Service())
-		}
-	}
-	up := []string{"up", "--no-build", "--remove-orphans"}
-	if len(adrift) > 0 {
-		err = h.compose(ctx, model, r.Env, slices.Concat(up, []string{"--no-start", "--force-recreate", "--"}, adrift)...)
+	// We decide what is made anew. Compose would also replace a container whose image's name has moved.
+	if len(recreate) > 0 {
+		err = h.compose(ctx, call, slices.Concat([]string{"up", "--no-build", "--no-start", "--no-deps", "--force-recreate", "--"}, recreate, target.providers())...)
 	}
 	if err == nil {
-		err = h.compose(ctx, model, r.Env, append(up, "--detach")...)
+		err = h.start(ctx, call, timeout)
 	}
+	_ = h.Note(ctx) // The watcher tries too, and the containers are there to tell.
 	if err != nil {
-		return h.blame(ctx, r, err)
+		return h.blame(ctx, target, err)
 	}
-	return h.verifyNetworks(ctx, r)
+	return h.verifyNetworks(ctx, target)
+}
+
+// start has a deadline, since Compose waits without limit for a dependency to become healthy.
+func (h Host) start(ctx context.Context, call invocation, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout+startTime, rule.Unhealthy.Refuse(
+		fmt.Sprintf("the containers did not all start within %s", timeout), "Check the services that others depend on, or allow longer with --timeout."))
+	defer cancel()
+	return h.compose(ctx, call, "up", "--no-build", "--no-recreate", "--detach")
+}
+
+// providers give the services that depend on them their variables, so they take part whenever one is made.
+func (t Target) providers() []string {
+	var names []string
+	for _, service := range t.Release.Services {
+		if service.Provider && t.runs(service.Name) {
+			names = append(names, service.Name)
+		}
+	}
+	return names
+}
+
+// makeRoom prepares what Compose does not, and returns the services that it must make anew.
+func (h Host) makeRoom(ctx context.Context, target Target) (recreate []string, err error) {
+	project, err := h.tidyProject(ctx)
+	if err != nil {
+		return nil, err
+	}
+	gap := target.Gap
+	// A full disk must not keep what is there from starting.
+	if err := h.Note(ctx); err != nil && len(gap.Recreate)+len(gap.Remove) > 0 {
+		return nil, err
+	}
+	of := func(services ...string) []docker.Container {
+		return slices.DeleteFunc(slices.Clone(project.Containers), func(c docker.Container) bool { return !slices.Contains(services, c.Service()) })
+	}
+	// An image may last no longer than its name or its container.
+	keepsImage := func(c docker.Container) bool { return c.Image == target.services[c.Service()].image.ID }
+	images := ImagesOf(h.Store.Stack, slices.DeleteFunc(of(slices.Concat(gap.Recreate, gap.Remove)...), keepsImage))
+	for _, service := range target.Release.Services {
+		images = append(images, service.Mounted...)
+		if run := target.services[service.Name]; run.reference != "" && run.reference == run.image.Tag {
+			images = append(images, run.image)
+		}
+	}
+	if err := errors.Join(h.pin(ctx, images...), OpenLatch(h.Store.Stack)); err != nil {
+		return nil, err
+	}
+	if err := h.Docker.Remove(ctx, of(gap.Remove...)); err != nil {
+		return nil, err
+	}
+	if err := h.removeNetworks(ctx, project, gap.Networks); err != nil {
+		return nil, err
+	}
+	standIns, err := h.reattachVolumes(ctx, target, project.Containers)
+	return slices.Concat(gap.Recreate, standIns), err
+}
+
+// OpenLatch lets the stack's containers start.
+func OpenLatch(stack string) error { return safefile.MakeDirs(templates.LatchDir(stack), 0o755) }
+
+// CloseLatch keeps Docker's restart policies from starting them. Those that run are not affected.
+func CloseLatch(stack string) error {
+	latch := templates.LatchDir(stack)
+	if err := os.RemoveAll(latch); err != nil {
+		return err
+	}
+	_ = os.Remove(filepath.Dir(latch)) // This fails while another stack has a latch.
+	return nil
+}
+
+// Stop stops the release's services, dependents first and with their hooks. If that fails, it stops every container at once.
+func (h Host) Stop(ctx context.Context, r *Release) error {
+	// The watcher may have stopped already.
+	defer func() { _ = h.Note(ctx) }()
+	if r != nil {
+		if model, err := r.modelIn(h.Store); err == nil && h.compose(ctx, invocation{model: model, env: r.Env}, "stop") == nil {
+			return nil
+		}
+	}
+	containers, err := h.Docker.Containers(ctx, h.Store.Stack)
+	return errors.Join(err, h.Docker.Stop(ctx, containers))
 }
 
 // AwaitQuiet lets Docker finish what an interrupted run asked of it. A request outlives its client.
@@ -132,20 +163,6 @@ func (h Host) tidyProject(ctx context.Context) (docker.Project, error) {
 	return h.Docker.Project(ctx, h.Store.Stack)
 }
 
-// CheckRemovable refuses, before anything stops, to replace a network that other containers depend on.
-func (h Host) CheckRemovable(ctx context.Context, networks []docker.Network) error {
-	for _, network := range networks {
-		guests, err := h.Docker.Guests(ctx, network, h.Store.Stack)
-		if err != nil {
-			return err
-		} else if len(guests) > 0 {
-			return rule.NetworkInUse.Refuse(fmt.Sprintf("network %s must be removed or made anew, and is also used by %s", network.Name, strings.Join(guests, ", ")),
-				"Stop those containers first. A network that stacks share is best marked `external: true`.")
-		}
-	}
-	return nil
-}
-
 func (h Host) removeNetworks(ctx context.Context, project docker.Project, networks []docker.Network) error {
 	err := h.Docker.Stop(ctx, slices.DeleteFunc(slices.Clone(project.Containers), func(container docker.Container) bool {
 		return !slices.ContainsFunc(networks, func(network docker.Network) bool { return container.AttachedTo(network.Name) })
@@ -157,56 +174,16 @@ func (h Host) removeNetworks(ctx context.Context, project docker.Project, networ
 }
 
 // verifyNetworks makes sure that the containers are on the very bridges that the gate guards.
-func (h Host) verifyNetworks(ctx context.Context, r *Release) error {
+func (h Host) verifyNetworks(ctx context.Context, target Target) error {
 	live, err := h.Docker.Networks(ctx, h.Store.Stack)
-	for _, network := range r.Networks {
-		if err == nil && !slices.ContainsFunc(live, network.is) {
+	for _, network := range target.Release.Networks {
+		_, kept := target.keptNetworks[network.Name]
+		// Compose makes no network that only services which are left out are on.
+		inUse := slices.ContainsFunc(target.Release.Services, func(s Service) bool { return target.runs(s.Name) && slices.Contains(s.Networks, network.Name) })
+		if err == nil && inUse && !kept && !slices.ContainsFunc(live, network.is) {
 			err = rule.NetworkMismatch.Refuse(fmt.Sprintf("network %s does not have the bridge and subnet that the gate guards", network.Name),
 				"Something other than this stack made a network of that name. Remove it, or mark it `external: true`.")
 		}
 	}
 	return err
-}
-
-// CheckRestorable refuses, before anything stops, to go back to containers whose images are gone.
-func (h Host) CheckRestorable(ctx context.Context, found docker.Snapshot) error {
-	before := &Release{}
-	for _, container := range found.Project().Containers {
-		before.Services = append(before.Services, Service{Name: container.Service(), Image: Image{ID: container.Image}})
-	}
-	_, err := h.Untagged(ctx, before)
-	return err
-}
-
-// Withdraw removes the containers that we deployed, and brings back the project as it was found before them.
-func (h Host) Withdraw(ctx context.Context, found docker.Snapshot) error {
-	project, err := h.Docker.Project(ctx, h.Store.Stack)
-	if err != nil {
-		return err
-	}
-	if _, err := h.rememberVolumes(project); err != nil {
-		return err
-	}
-	ours := slices.DeleteFunc(project.Containers, func(container docker.Container) bool { return !Deployed(container) })
-	if err := h.Docker.Remove(ctx, ours); err != nil {
-		return err
-	}
-	return h.Docker.Restore(ctx, h.Store.Stack, found)
-}
-
-// TakeDown leaves none of the project running. Containers that we did not deploy are stopped, and stay with their networks.
-func (h Host) TakeDown(ctx context.Context, networks []docker.Network) error {
-	project, err := h.Docker.Project(ctx, h.Store.Stack)
-	if err != nil {
-		return err
-	}
-	_, _ = h.rememberVolumes(project) // for an undo; a full disk must not stop an uninstall
-	if err := h.Docker.Stop(ctx, project.Containers); err != nil {
-		return err
-	}
-	theirs := slices.DeleteFunc(slices.Clone(project.Containers), Deployed)
-	if err := h.Docker.Remove(ctx, slices.DeleteFunc(project.Containers, func(c docker.Container) bool { return !Deployed(c) })); err != nil || len(theirs) > 0 {
-		return err
-	}
-	return h.removeNetworks(ctx, docker.Project{}, networks)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,8 +27,7 @@ func serving(c docker.Container) bool {
 
 // finished reports whether the container is a one-shot job that succeeded. A server exits 0 too, when it is stopped.
 func finished(c docker.Container) bool {
-	policy := c.HostConfig.RestartPolicy.Name
-	return c.State.Status == "exited" && c.State.ExitCode == 0 && policy != "always" && policy != "unless-stopped" && len(c.Bindings()) == 0
+	return c.State.Status == "exited" && c.State.ExitCode == 0 && !c.ReturnsAtBoot() && len(c.Bindings()) == 0
 }
 
 // failure says why a container will not become healthy, or is empty if it still may. exits counts from when we began to watch.
@@ -58,8 +58,8 @@ func ready(c docker.Container, exits int) bool {
 }
 
 func (h Host) unhealthy(ctx context.Context, container docker.Container, why string) error {
-	fix := "Correct the service, and run install-systemd again."
-	// The undo is about to remove the container, and its log with it.
+	fix := "Correct the service, and run the command again."
+	// An undo may be about to remove the container, and its log with it.
 	if log, err := h.Docker.Log(ctx, container); err == nil && len(log) > 0 {
 		if path := h.keepLog(container.Service()+".log", log); path != "" {
 			fix = "Its last output, which may hold secrets, is in " + path + "."
@@ -69,12 +69,12 @@ func (h Host) unhealthy(ctx context.Context, container docker.Container, why str
 }
 
 // blame puts the service at fault before Compose's own failure.
-func (h Host) blame(ctx context.Context, r *Release, cause error) error {
+func (h Host) blame(ctx context.Context, target Target, cause error) error {
 	containers, _ := h.Docker.Containers(ctx, h.Store.Stack)
 	for _, container := range containers {
-		service, _ := r.Service(container.Service())
+		service, _ := target.Release.Service(container.Service())
 		stoppedByUs := container.State.Error == "" && container.State.ExitCode > 128
-		if why := failure(container, toleratedExits); why != "" && !stoppedByUs && container.Config.Labels[hashLabel] == service.Hash {
+		if why := failure(container, toleratedExits); why != "" && !stoppedByUs && target.runs(service.Name) && container.Config.Labels[hashLabel] == service.Hash {
 			return errors.Join(h.unhealthy(ctx, container, why), cause)
 		}
 	}
@@ -82,13 +82,14 @@ func (h Host) blame(ctx context.Context, r *Release, cause error) error {
 }
 
 // AwaitHealthy returns once every service is healthy, has stayed up, or has finished with status 0.
-func (h Host) AwaitHealthy(ctx context.Context, r *Release, timeout time.Duration) error {
+func (h Host) AwaitHealthy(ctx context.Context, target Target, timeout time.Duration) error {
 	earlierExits, announced := map[string]int{}, ""
 	for start := time.Now(); ; {
 		containers, err := h.Docker.Containers(ctx, h.Store.Stack)
 		if err != nil {
 			return err
 		}
+		containers = slices.DeleteFunc(containers, func(container docker.Container) bool { return !target.runs(container.Service()) })
 		var waiting []docker.Container
 		var names []string
 		for _, container := range containers {
@@ -103,7 +104,7 @@ func (h Host) AwaitHealthy(ctx context.Context, r *Release, timeout time.Duratio
 			}
 		}
 		if len(waiting) == 0 {
-			return r.complete(containers)
+			return target.complete(containers)
 		}
 		if time.Since(start) > timeout {
 			return h.unhealthy(ctx, waiting[0], fmt.Sprintf("is not healthy after %s; --timeout allows longer", timeout))
@@ -118,11 +119,12 @@ func (h Host) AwaitHealthy(ctx context.Context, r *Release, timeout time.Duratio
 	}
 }
 
-func (r *Release) complete(containers []docker.Container) error {
+func (t Target) complete(containers []docker.Container) error {
 	have := byService(containers)
-	for _, service := range r.Services {
-		if len(have[service.Name]) != service.Replicas {
-			return fmt.Errorf("%s has %d containers instead of %d", service.Name, len(have[service.Name]), service.Replicas)
+	for name, run := range t.services {
+		// A job that has completed may have been pruned.
+		if len(have[name]) != run.replicas && !slices.Contains(t.Gap.Rerun, name) {
+			return fmt.Errorf("%s has %d containers instead of %d", name, len(have[name]), run.replicas)
 		}
 	}
 	return nil

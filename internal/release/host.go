@@ -2,6 +2,7 @@ package release
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -27,20 +28,28 @@ type Host struct {
 	Lock *os.File
 }
 
-// compose runs Docker Compose for the stack. A nil model lets Compose go by the containers' labels.
-func (h Host) compose(ctx context.Context, model []byte, env []string, args ...string) error {
-	global := []string{"compose", "--project-name", h.Store.Stack, "--project-directory", h.Store.Dir(), "--ansi", "never"}
-	if model != nil {
-		global = append(global, "--file", "-")
-	}
+// invocation is what Compose works on.
+type invocation struct {
+	model []byte
+	env   []string
+	// doing, if set, names long work, of which the operator then gets news.
+	doing string
+}
+
+// compose runs Docker Compose for the stack.
+func (h Host) compose(ctx context.Context, call invocation, args ...string) error {
+	global := []string{"compose", "--project-name", h.Store.Stack, "--project-directory", h.Store.Dir(), "--ansi", "never", "--file", "-"}
 	command, err := run.Command(ctx, "docker", append(global, args...)...)
 	if err != nil {
 		return &finding.NoVerdict{Dependency: "running Docker Compose", Cause: err, Fix: "Install Docker and its Compose plugin."}
 	}
 	// The last of a repeated variable wins, so the stack's own cannot redirect Docker.
-	command.Env = slices.Concat(env, command.Env, []string{"DOCKER_HOST=unix://" + docker.Socket, "BUILDX_NO_DEFAULT_ATTESTATIONS=1"})
-	var output bytes.Buffer
-	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(model), &output, &output
+	command.Env = slices.Concat(call.env, command.Env, []string{"DOCKER_HOST=unix://" + docker.Socket, "BUILDX_NO_DEFAULT_ATTESTATIONS=1"})
+	var output transcript
+	if call.doing != "" {
+		defer output.announce(call.doing, h.Progress)()
+	}
+	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(call.model), &output, &output
 	if h.Lock != nil {
 		command.ExtraFiles = []*os.File{h.Lock}
 	}
@@ -52,10 +61,11 @@ func (h Host) compose(ctx context.Context, model []byte, env []string, args ...s
 	} else if err != nil {
 		// Compose's own words can quote the model, so they go only where root can read them.
 		fix := "Remove the cause, and run the command again."
-		if log := h.keepLog("docker-compose.out", output.Bytes()); log != "" {
+		if log := h.keepLog("docker-compose.out", []byte(output.String())); log != "" {
 			fix = "Compose's own output, which may hold secrets, is in " + log + "."
 		}
-		return rule.ComposeFailed.Refuse(fmt.Sprintf("`docker compose %s` failed: %s", args[0], docker.Explain(output.String(), err.Error())), fix)
+		cause := docker.Explain(output.String(), cmp.Or(call.censor(output.lastError()), err.Error()))
+		return rule.ComposeFailed.Refuse(fmt.Sprintf("`docker compose %s` failed: %s", args[0], cause), fix)
 	}
 	return nil
 }
@@ -68,6 +78,3 @@ func (h Host) keepLog(name string, text []byte) string {
 	}
 	return path
 }
-
-// Stop stops the stack's containers, dependents first.
-func (h Host) Stop(ctx context.Context) error { return h.compose(ctx, nil, nil, "stop") }

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,181 +9,191 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/compose-spec/compose-go/v2/types"
-
-	"switchgate/internal/output/finding"
-	"switchgate/internal/output/rule"
 	"switchgate/internal/state"
 	"switchgate/internal/system/docker"
 )
 
 const (
-	tagRepository = "switchgate/"
-	keeperLabel   = "switchgate.keeps-image-for"
+	// tagRepository is under a domain that can never exist, so nobody can publish an image under a name of ours.
+	tagRepository = "switchgate.invalid/"
+	// oldTagRepository is what an earlier version used. Those tags are removed.
+	oldTagRepository = "switchgate/"
+	keeperLabel      = "switchgate.keeps-image-for"
 )
 
-func imageName(project *types.Project, service types.ServiceConfig) string {
-	if service.Image == "" {
-		return project.Name + "-" + service.Name // Compose's name for what it builds
-	}
-	return service.Image
+// Image is an image by ID.
+type Image struct {
+	ID string `json:"id"`
+	// Tag is our own name for it, which never moves. A container has it only if the user's name has moved on.
+	Tag string `json:"tag"`
+	// Name is the user's. It is empty in a release that an earlier version made.
+	Name string `json:"name,omitempty"`
+
+	// asVolume means that containers mount it, which they do by our tag.
+	asVolume bool
 }
 
-// pinnedImage names an image as switchgate/NAME:STACK.ID, so that `docker ps` still says what it is.
-func pinnedImage(stack, name, id string) Image {
-	name, _, _ = strings.Cut(name, "@")
-	name, _, _ = strings.Cut(path.Base(name), ":")
-	short := strings.TrimPrefix(id, "sha256:")
-	return Image{ID: id, Tag: fmt.Sprintf("%s%s:%s.%.16s", tagRepository, strings.ToLower(name), stack, short)}
+// imageOf has the user's name in our tag, so that `docker ps` still says what it is.
+func imageOf(stack, name, id string) Image {
+	base, _, _ := strings.Cut(name, "@")
+	base, _, _ = strings.Cut(path.Base(base), ":")
+	tag := fmt.Sprintf("%s%s:%s.%.16s", tagRepository, strings.ToLower(base), stack, strings.TrimPrefix(id, "sha256:"))
+	return Image{ID: id, Tag: tag, Name: name}
 }
 
-// Images returns each service's image. Unless dry, it first builds and pulls as `docker compose up --build` would.
-// fetched names the services that this concerns.
-func (h Host) Images(ctx context.Context, project *types.Project, dry bool) (images map[string]docker.Image, fetched []string, err error) {
-	if images, err = h.localImages(ctx, project); err != nil {
-		return nil, nil, err
-	}
-	var build, pull []string
-	for _, name := range project.ServiceNames() {
-		switch service := project.Services[name]; {
-		case service.Build != nil:
-			build = append(build, name)
-		case builtByAnother(project, service), service.PullPolicy == types.PullPolicyNever:
-		case images[name].ID == "" || service.PullPolicy == types.PullPolicyAlways:
-			pull = append(pull, name)
-		}
-	}
-	fetched = slices.Concat(pull, build)
-	if dry {
-		return images, fetched, nil
-	}
-	if len(fetched) > 0 {
-		if err := errors.Join(h.fetch(ctx, project, "pull", pull), h.fetch(ctx, project, "build", build)); err != nil {
-			return nil, nil, err
-		}
-		if images, err = h.localImages(ctx, project); err != nil {
-			return nil, nil, err
-		}
-	}
-	for _, name := range project.ServiceNames() {
-		if images[name].ID == "" {
-			return nil, nil, rule.ImageMissing.Refuse("the image of "+name+" is not on this host", "Pull or load it, or remove `pull_policy: never`.")
-		}
-	}
-	return images, fetched, nil
+// ImageAt returns another version of the service's image.
+func (s Service) ImageAt(stack, id string) Image {
+	image := imageOf(stack, cmp.Or(s.Image.Name, s.Image.Tag), id)
+	image.Name = s.Image.Name
+	return image
 }
 
-func builtByAnother(project *types.Project, service types.ServiceConfig) bool {
-	for _, other := range project.Services {
-		if other.Build != nil && imageName(project, other) == service.Image {
-			return true
+// Images lists the images of the release's services and volumes.
+func (r *Release) Images() []Image {
+	var images []Image
+	for _, service := range r.Services {
+		if !service.Provider {
+			images = append(images, service.ImageAt(r.Stack, service.Image.ID))
+		}
+		for _, mounted := range service.Mounted {
+			mounted.asVolume = true
+			images = append(images, mounted)
 		}
 	}
-	return false
+	return images
 }
 
-func (h Host) localImages(ctx context.Context, project *types.Project) (map[string]docker.Image, error) {
-	byName, byService := map[string]docker.Image{}, map[string]docker.Image{}
-	for _, service := range project.Services {
-		name := imageName(project, service)
-		image, known := byName[name]
-		if !known {
-			var err error
-			image, err = h.Docker.Image(ctx, name)
-			if err != nil && !errors.Is(err, docker.ErrNotFound) {
-				return nil, hideImageName(service.Name, err)
-			}
+// ImagesOf lists the images of a stack's containers.
+func ImagesOf(stack string, containers []docker.Container) []Image {
+	var images []Image
+	for _, container := range containers {
+		images = append(images, imageOf(stack, userImageName(container), container.Image))
+	}
+	return images
+}
+
+func userImageName(container docker.Container) string {
+	return cmp.Or(container.Config.Labels[imageLabel], container.Config.Image)
+}
+
+// pin gives each image our tag, unless it is gone.
+func (h Host) pin(ctx context.Context, images ...Image) error {
+	pinned := map[string]bool{}
+	for _, image := range images {
+		if pinned[image.Tag] {
+			continue
 		}
-		byName[name], byService[service.Name] = image, image
+		pinned[image.Tag] = true
+		if err := h.Docker.Tag(ctx, image.ID, image.Tag); err != nil && !errors.Is(err, docker.ErrNotFound) {
+			return err
+		}
 	}
-	return byService, nil
+	return nil
 }
 
-// hideImageName keeps an invalid name, which may be any variable's value, out of the error.
-func hideImageName(service string, err error) error {
-	if _, down := errors.AsType[*finding.NoVerdict](err); down || errors.Is(err, context.Canceled) {
-		return err
-	}
-	return rule.ImageMissing.Refuse("Docker does not accept the image name of "+service, "Correct its `image:`.")
-}
-
-func (h Host) fetch(ctx context.Context, project *types.Project, verb string, services []string) error {
-	if len(services) == 0 {
-		return nil
-	}
-	h.Progress(verb + " " + strings.Join(services, ", "))
-	project = project.WithoutUnnecessaryResources()
-	for name, service := range project.Services {
-		service.Profiles, service.DependsOn = nil, nil
-		project.Services[name] = service
-	}
-	model, err := render(project)
+// KeepImages holds on to the images that a rollback or a start may need, and lets go of all others.
+func (h Host) KeepImages(ctx context.Context, wanted []Image) error {
+	containers, err := h.Docker.Containers(ctx, h.Store.Stack)
 	if err != nil {
 		return err
 	}
-	return h.compose(ctx, model, contentVariables(project), append([]string{verb, "--"}, services...)...)
-}
-
-// Untagged returns the release's images that lack their tag. It refuses if one is gone altogether.
-func (h Host) Untagged(ctx context.Context, r *Release) ([]Image, error) {
-	var seen, untagged []Image
-	for _, service := range r.Services {
-		if slices.Contains(seen, service.Image) || service.Image.ID == "" {
+	inUse := func(id string) bool {
+		return slices.ContainsFunc(containers, func(c docker.Container) bool { return c.Image == id })
+	}
+	var tagged, untagged, idle []Image
+	looked := map[Image]bool{}
+	for _, image := range wanted {
+		if looked[image] {
 			continue
 		}
-		seen = append(seen, service.Image)
-		image, err := h.Docker.Image(ctx, service.Image.ID)
-		if errors.Is(err, docker.ErrNotFound) {
-			return nil, rule.ImageMissing.Refuse(fmt.Sprintf("the image of %s, %.19s, has been deleted", service.Name, service.Image.ID),
-				"Load that image again, or install a release that does not need it.")
-		} else if err != nil {
-			return nil, err
+		looked[image] = true
+		live, err := h.Docker.Image(ctx, image.ID)
+		switch {
+		case errors.Is(err, docker.ErrNotFound):
+			continue
+		case err != nil:
+			return err
+		case !inUse(image.ID):
+			idle = append(idle, image)
 		}
-		if !slices.Contains(image.RepoTags, service.Image.Tag) {
-			untagged = append(untagged, service.Image)
+		// Beside a name of the user's, ours would only let `docker image prune --all` remove theirs.
+		hasUsersName := slices.ContainsFunc(live.RepoTags, func(tag string) bool { return !isOurTag(tag) })
+		if hasUsersName && !live.NeedsAName() && !runsUnder(containers, image.Tag) && !image.asVolume {
+			continue
+		}
+		tagged = append(tagged, image)
+		if !slices.Contains(live.RepoTags, image.Tag) {
+			untagged = append(untagged, image)
 		}
 	}
-	return untagged, nil
+	return errors.Join(h.pin(ctx, untagged...), h.syncKeepers(ctx, idle), h.untagAllBut(ctx, tagged, inUse))
 }
 
-// KeepImages holds on to the images of the kept releases, and lets go of all others.
-// `docker image prune --all` spares only what a container uses, so an image that current does not run gets an idle one.
-func (h Host) KeepImages(ctx context.Context, current *Release, kept []*Release, found []docker.Container) error {
-	wanted, idle := map[string]bool{}, map[string]bool{}
-	for _, release := range kept {
-		for _, service := range release.Services {
-			wanted[service.Image.Tag], idle[service.Image.Tag] = true, true
+func isOurTag(name string) bool {
+	return strings.HasPrefix(name, tagRepository) || strings.HasPrefix(name, oldTagRepository)
+}
+
+// pinLastRun tags the image that a service last ran, where a prune or the next pull would otherwise delete it.
+// The tag moves on with the service, so it holds one image at most.
+func (h Host) pinLastRun(ctx context.Context, ran state.Ran) error {
+	for service, last := range ran.Services {
+		live, err := h.Docker.Image(ctx, last.Image())
+		atRisk := len(live.RepoTags) == 0 || live.NeedsAName() && !slices.ContainsFunc(live.RepoTags, isOurTag)
+		if err != nil || !atRisk {
+			continue
+		}
+		image := imageOf(h.Store.Stack, last.Name, "ran-"+string(state.DigestOf([]byte(service))))
+		image.ID = last.Image()
+		if err := h.pin(ctx, image); err != nil {
+			return err
 		}
 	}
-	if current != nil {
-		for _, container := range found {
-			idle[container.Image] = true
-		}
-		for _, service := range current.Services {
-			delete(idle, service.Image.Tag)
-			delete(idle, service.Image.ID)
-		}
-	}
+	return nil
+}
+
+func runsUnder(containers []docker.Container, name string) bool {
+	return slices.ContainsFunc(containers, func(container docker.Container) bool { return container.Config.Image == name })
+}
+
+// syncKeepers gives each idle image a container that never starts, since `docker image prune --all` spares only what one uses.
+func (h Host) syncKeepers(ctx context.Context, idle []Image) error {
 	keepers, err := h.Docker.Labelled(ctx, keeperLabel+"="+h.Store.Stack)
-	errs := []error{err}
+	errs, kept := []error{err}, map[string]bool{}
 	for _, keeper := range keepers {
-		if !idle[keeper.Config.Image] {
+		kept[keeper.Image] = true
+		if !slices.ContainsFunc(idle, func(image Image) bool { return image.ID == keeper.Image }) {
 			errs = append(errs, h.Docker.RemoveIdle(ctx, keeper))
 		}
-		delete(idle, keeper.Config.Image)
 	}
-	for tag := range idle {
-		name := fmt.Sprintf("switchgate-keep-%s-%.12s", h.Store.Stack, state.DigestOf([]byte(tag)))
+	for _, image := range idle {
+		if kept[image.ID] {
+			continue
+		}
+		kept[image.ID] = true
+		name := fmt.Sprintf("switchgate-keep-%s-%.12s", h.Store.Stack, state.DigestOf([]byte(image.ID)))
 		// An image that Compose built carries the project's label, which would make the keeper one of its containers.
-		if err := h.Docker.CreateIdle(ctx, name, tag, map[string]string{keeperLabel: h.Store.Stack, docker.ProjectLabel: ""}); !errors.Is(err, docker.ErrNotFound) {
-			errs = append(errs, err)
+		errs = append(errs, h.Docker.CreateIdle(ctx, name, image.ID, map[string]string{keeperLabel: h.Store.Stack, docker.ProjectLabel: ""}))
+	}
+	return errors.Join(errs...)
+}
+
+func (h Host) untagAllBut(ctx context.Context, wanted []Image, inUse func(id string) bool) error {
+	var errs []error
+	for _, repository := range []string{tagRepository, oldTagRepository} {
+		images, err := h.Docker.Images(ctx, repository+"*:"+h.Store.Stack+".*")
+		errs = append(errs, err)
+		for _, image := range images {
+			for _, tag := range image.RepoTags {
+				ours := strings.HasPrefix(tag, repository) && strings.Contains(tag, ":"+h.Store.Stack+".")
+				if !ours || slices.ContainsFunc(wanted, func(w Image) bool { return w.Tag == tag }) {
+					continue
+				}
+				// Docker does not remove the last name of an image that a container has.
+				if err := h.Docker.Untag(ctx, tag); !inUse(image.ID) {
+					errs = append(errs, err)
+				}
+			}
 		}
 	}
-	tags, err := h.Docker.Tags(ctx, tagRepository+"*:"+h.Store.Stack+".*")
-	for _, tag := range tags {
-		if strings.HasPrefix(tag, tagRepository) && strings.Contains(tag, ":"+h.Store.Stack+".") && !wanted[tag] {
-			errs = append(errs, h.Docker.Untag(ctx, tag))
-		}
-	}
-	return errors.Join(append(errs, err)...)
+	return errors.Join(errs...)
 }

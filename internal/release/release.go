@@ -11,6 +11,7 @@ import (
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/release/bindmount"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 	"switchgate/internal/system/safefile"
 	"switchgate/templates"
 )
@@ -19,6 +20,8 @@ import (
 const (
 	hashLabel        = "switchgate.service-hash"
 	networkHashLabel = "switchgate.network-hash"
+	// imageLabel is the user's name for a container's image, which it may not be running under.
+	imageLabel = "switchgate.image"
 )
 
 // Release is a stack's containers, networks and directories. It is stored, and holds secrets.
@@ -31,9 +34,13 @@ type Release struct {
 	Uses      policy.Gate        `json:"uses"`
 	Dirs      []bindmount.Dir    `json:"dirs,omitempty"`
 	Sources   []bindmount.Source `json:"sources,omitempty"`
+	Copies    []Copy             `json:"copies,omitempty"`
 	PublicURL string             `json:"public_url,omitempty"`
 	// Env holds the variables that Compose secrets and configs take their content from, as KEY=VALUE.
 	Env []string `json:"env,omitempty"`
+
+	// model is set in a release that has just been built, and is not stored yet.
+	model []byte
 }
 
 // Service is what we check a service's containers against.
@@ -43,17 +50,17 @@ type Service struct {
 	Image    Image    `json:"image"`
 	Replicas int      `json:"replicas"`
 	Networks []string `json:"networks,omitempty"` // Docker's names
+	// Mounted is the images that it has as volumes.
+	Mounted []Image `json:"mounted,omitempty"`
+	// Written is a fingerprint of what the user's files say about it, apart from its image.
+	Written state.Digest `json:"written,omitempty"`
+	// Provider means that a plugin of Compose's runs it, so it has neither image nor container.
+	Provider bool `json:"provider,omitempty"`
 
 	Owner       safefile.Owner         `json:"owner"` // of its rendered configuration
 	Front       *templates.Front       `json:"front,omitempty"`
 	EgressProxy *templates.EgressProxy `json:"egress_proxy,omitempty"`
 	AgentBinary bool                   `json:"agent_binary,omitempty"`
-}
-
-// Image is an image by ID, and our own tag for it, which never moves.
-type Image struct {
-	ID  string `json:"id"`
-	Tag string `json:"tag"`
 }
 
 // Network is what we check a Docker network against.
@@ -66,10 +73,15 @@ type Network struct {
 	IPv6     bool              `json:"ipv6,omitempty"`
 	Options  map[string]string `json:"options"`
 	Hash     string            `json:"hash,omitempty"` // of its whole definition
+	// Chosen means that switchgate picked the subnet, and so may pick another.
+	Chosen bool `json:"chosen,omitempty"`
 }
 
-// Service looks a service up by name.
+// Service looks a service up by name. A nil release has none.
 func (r *Release) Service(name string) (Service, bool) {
+	if r == nil {
+		return Service{}, false
+	}
 	i, found := slices.BinarySearchFunc(r.Services, name, func(s Service, name string) int { return cmp.Compare(s.Name, name) })
 	if !found {
 		return Service{}, false
@@ -85,6 +97,9 @@ func Load(store state.Store, digest state.Digest) (*Release, error) {
 	}
 	if release.Stack != store.Stack || slices.ContainsFunc(release.Services, func(s Service) bool { return filepath.Base(s.Name) != s.Name || s.Name == ".." }) {
 		return nil, &state.Damaged{Path: store.Path(digest), Reason: "it names another stack, or a service that cannot exist"}
+	}
+	if slices.ContainsFunc(release.Copies, func(c Copy) bool { return filepath.Base(c.Name) != c.Name }) {
+		return nil, &state.Damaged{Path: store.Path(digest), Reason: "it names a file that cannot exist"}
 	}
 	return release, nil
 }
@@ -111,4 +126,32 @@ func (r *Release) Changes(before *Release) []string {
 		}
 	}
 	return changes
+}
+
+// Moved returns the release, which may be nil, after a move of a subnet. It is false if the user's files state that subnet.
+func (r *Release) Moved(move policy.Move) (*Release, bool) {
+	if r == nil {
+		return nil, true
+	}
+	i := slices.IndexFunc(r.Networks, func(n Network) bool {
+		return n.Options[docker.BridgeNameOption] == move.Bridge && n.Subnet == move.From
+	})
+	if i < 0 {
+		return r, true
+	}
+	moved := *r
+	moved.Uses, moved.Networks, moved.Services = r.Uses.Moved(move), slices.Clone(r.Networks), slices.Clone(r.Services)
+	network := &moved.Networks[i]
+	network.Subnet, network.Gateway, network.Pool = move.To, move.Address(network.Gateway), move.Prefix(network.Pool)
+	for j, service := range moved.Services {
+		if service.EgressProxy == nil {
+			continue
+		}
+		proxy := templates.EgressProxy{Domains: service.EgressProxy.Domains}
+		for _, clients := range service.EgressProxy.Clients {
+			proxy.Clients = append(proxy.Clients, move.Prefix(clients))
+		}
+		moved.Services[j].EgressProxy = &proxy
+	}
+	return &moved, network.Chosen
 }

@@ -62,7 +62,7 @@ func (s Source) mountConfiguration(service *Service, config *types.ServiceConfig
 }
 
 func mountReadOnly(config *types.ServiceConfig, source, target string) {
-	config.Volumes = append(config.Volumes, types.ServiceVolumeConfig{Type: types.VolumeTypeBind, Source: source, Target: target, ReadOnly: true})
+	config.Volumes = append(config.Volumes, types.ServiceVolumeConfig{Type: types.VolumeTypeBind, Source: source, Target: target, ReadOnly: true, Bind: &types.ServiceVolumeBind{CreateHostPath: false}})
 }
 
 func (s Source) containerPorts(service string) []uint16 {

@@ -8,10 +8,12 @@ import (
 
 // Inputs is a fingerprint of the files that a generation was made from. It holds no value.
 type Inputs struct {
-	Dir     string            `json:"dir"`
-	EnvFile string            `json:"env_file,omitempty"`
-	Keys    map[string]Digest `json:"keys,omitempty"`
-	Model   Digest            `json:"model"`
+	Dir     string `json:"dir"`
+	EnvFile string `json:"env_file,omitempty"`
+	// Files is the Compose files, if they were named with -f.
+	Files []string          `json:"files,omitempty"`
+	Keys  map[string]Digest `json:"keys,omitempty"`
+	Model Digest            `json:"model"`
 }
 
 // ChangedKeys lists the env keys that were added, removed or given another value.

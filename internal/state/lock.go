@@ -19,6 +19,10 @@ const (
 	ProbeMutex Mutex = "/run/switchgate.probe.lock"
 	// GateMutex covers one load of the gate by a process other than the guard.
 	GateMutex Mutex = "/run/switchgate.gate.lock"
+	// NotesMutex covers one update of what a stack has run, and of its anonymous volumes.
+	NotesMutex Mutex = "/run/switchgate.notes.lock"
+	// WatcherMutex is held by the watcher for as long as it misses no container's start.
+	WatcherMutex Mutex = "/run/switchgate.watcher.lock"
 )
 
 // Mutex is held for the whole of a run on the stack. Nobody waits for it while holding HostMutex.

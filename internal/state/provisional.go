@@ -18,6 +18,7 @@ import (
 type Provisional struct {
 	Before   Ledger           `json:"before"`
 	Dirs     []bindmount.Need `json:"dirs,omitempty"`
+	Attempt  *Attempt         `json:"attempt,omitempty"`
 	Deadline time.Time        `json:"deadline"` // This is for people. Setting the clock must not move the real one.
 	Boot     string           `json:"boot"`
 	Uptime   time.Duration    `json:"uptime"`

@@ -44,14 +44,21 @@ type Generation struct {
 	Release Digest    `json:"release,omitempty"`
 	Inputs  Digest    `json:"inputs"`
 	// Open means that install-web-gate made it, and no install-systemd has completed it yet.
-	Open    bool     `json:"open,omitempty"`
-	Changes []string `json:"changes,omitempty"`
-	Keys    []string `json:"keys,omitempty"` // the env keys whose values differ from the parent's
+	Open bool `json:"open,omitempty"`
+	// Failed means that its release did not become healthy, and stayed because a new image had run on data.
+	Failed bool `json:"failed,omitempty"`
+	// Replaced has, by service, each image that something else had put in the place of the parent's. A rollback returns to that.
+	Replaced map[string]string `json:"replaced,omitempty"`
+	Changes  []string          `json:"changes,omitempty"`
+	Keys     []string          `json:"keys,omitempty"` // the env keys whose values differ from the parent's
 }
 
 // Pending is what an unfinished run has to undo besides converging.
 type Pending struct {
-	Dirs []bindmount.Need `json:"dirs,omitempty"`
+	Dirs    []bindmount.Need `json:"dirs,omitempty"`
+	Attempt *Attempt         `json:"attempt,omitempty"`
+	// StartsUnit means that the run waits for the stack's unit to start, so the unit must not wait for the run.
+	StartsUnit bool `json:"starts_unit,omitempty"`
 }
 
 // Lease is a UFW rule that we may have written. With Out it is a route rule.
@@ -106,10 +113,26 @@ func (l Ledger) Replace(generation Generation) Ledger {
 	return l
 }
 
-// Reachable lists every generation that the stack may still return to.
+// Reachable lists every generation that the stack may still come to.
 func (s State) Reachable() []Generation {
-	if s.Provisional == nil {
-		return s.Generations
+	generations := s.Generations
+	if s.Provisional != nil {
+		generations = slices.Concat(generations, s.Provisional.Before.Generations)
 	}
-	return slices.Concat(s.Generations, s.Provisional.Before.Generations)
+	if s.Pending != nil && s.Pending.Attempt != nil && s.Pending.Attempt.Generation.Release != "" {
+		generations = append(slices.Clone(generations), s.Pending.Attempt.Generation)
+	}
+	return generations
+}
+
+// MayHaveContainers reports whether the stack has a release, or a run has begun to deploy one.
+func (s State) MayHaveContainers() bool { return s.CurrentGeneration().Release != "" || s.Deploying }
+
+// DescendsFrom reports whether the current generation is that one, or was built on it.
+func (l Ledger) DescendsFrom(number int) bool {
+	generation := l.CurrentGeneration()
+	for generation.Number > number {
+		generation, _ = l.Find(generation.Parent)
+	}
+	return generation.Number == number
 }

@@ -80,7 +80,7 @@ func TestLostStateIsNotTakenForNoInstall(t *testing.T) {
 	if _, err := store.Load(); !isDamage(err) || !slices.Equal(stacksOf(t, store), []string{"shop"}) {
 		t.Fatalf("got %v, and stacks %v", err, stacksOf(t, store))
 	}
-	must(t, store.Delete())
+	must(t, store.Delete(false))
 	if stacks := stacksOf(t, store); len(stacks) != 0 {
 		t.Fatalf("stacks after Delete: %v", stacks)
 	}

@@ -13,7 +13,6 @@ import (
 
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/rule"
-	"switchgate/internal/system/safefile"
 )
 
 // Format is the version of everything that this package stores.
@@ -38,6 +37,7 @@ func (r Root) runDir() string { return filepath.Join(string(r), RunDir, "stacks"
 // Stacks lists the stacks that have any state, whole or not. It fails where one could be missing, since that one would lose its gate.
 func (r Root) Stacks() ([]string, error) {
 	stored, storedErr := stacksIn(r.stacksDir(), "")
+	stored = slices.DeleteFunc(stored, func(name string) bool { return Store{Root: r, Stack: name}.uninstalled() })
 	fallbacks, fallbacksErr := stacksIn(r.fallbackDir(), fallbackSuffix)
 	sinceBoot, err := stacksIn(r.runDir(), "")
 	// Each installed stack is in both directories on the disk, so either list will do.
@@ -116,7 +116,7 @@ func (s Store) Dir() string { return filepath.Join(s.Root.stacksDir(), s.Stack) 
 
 // Exists reports whether the stack has any state, whole or not.
 func (s Store) Exists() bool {
-	return slices.ContainsFunc([]string{s.Dir(), s.runDir(), s.fallbackPath()}, exists)
+	return exists(s.Dir()) && !s.uninstalled() || exists(s.runDir()) || exists(s.fallbackPath())
 }
 
 func (s Store) statePath() string { return filepath.Join(s.Dir(), "state.json") }
@@ -133,7 +133,7 @@ func (d *Damaged) Error() string {
 
 // Unwrap gives the error its remedy.
 func (d *Damaged) Unwrap() error {
-	return rule.StateDamaged.Refuse(d.Error(), "In the stack's folder, run `sudo install-web-gate --force` and then `sudo install-systemd`.")
+	return rule.StateDamaged.Refuse(d.Error(), "In the stack's folder, run `sudo switchgate up --force`, or `sudo install-web-gate --force` if it has only a gate.")
 }
 
 // envelope lets a reader tell a newer format from damage, and damage from a valid record.
@@ -198,24 +198,4 @@ func (s Store) Policy(generation Generation) (policy.Policy, error) {
 	stored, err := s.Get[policy.Policy](generation.Policy)
 	stored.Stack = s.Stack
 	return stored, err
-}
-
-const graveyard = ".removed"
-
-// Delete removes all of the stack's state. The rename makes that one step.
-func (s Store) Delete() error {
-	if err := errors.Join(os.RemoveAll(s.runDir()), safefile.Remove(s.fallbackPath())); err != nil {
-		return err
-	}
-	if _, err := os.Lstat(s.Dir()); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	grave := filepath.Join(s.Root.stacksDir(), graveyard)
-	if err := os.RemoveAll(grave); err != nil {
-		return err
-	}
-	if err := os.Rename(s.Dir(), grave); err != nil {
-		return err
-	}
-	return errors.Join(safefile.SyncDir(s.Root.stacksDir()), os.RemoveAll(grave))
 }

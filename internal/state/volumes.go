@@ -14,7 +14,9 @@ type Volume struct {
 	Target  string `json:"target"`
 }
 
-func (s Store) volumesPath() string { return filepath.Join(s.Dir(), "volumes.json") }
+const volumesFile = "volumes.json"
+
+func (s Store) volumesPath() string { return filepath.Join(s.Dir(), volumesFile) }
 
 // Volumes returns what SaveVolumes stored. It belongs to no generation, since data is never rolled back.
 func (s Store) Volumes() []Volume {
@@ -22,7 +24,7 @@ func (s Store) Volumes() []Volume {
 	return volumes
 }
 
-// SaveVolumes replaces the record.
+// SaveVolumes replaces the record. It needs NotesMutex.
 func (s Store) SaveVolumes(volumes []Volume) error {
 	return safefile.Write(s.volumesPath(), seal(volumes), 0o600)
 }

@@ -51,6 +51,11 @@ func Observe(ctx context.Context, observer *observe.Observer, host observe.Host,
 	if host.UFW.Err != nil {
 		return o, host.UFW.Err
 	}
+	// Every other drift follows from an outage, and the same command mends it.
+	if outage := plan.Outage(host, name); len(outage) > 0 {
+		o.Findings, o.Configs = outage, release.ReadConfigs(stored.Store)
+		return o, nil
+	}
 	o.report(plan.CheckNftablesService(observe.ReadNftablesService())...)
 	damage := stored.Damage
 	if damage == nil {
@@ -110,15 +115,18 @@ func (o *Observation) reportDrift(ctx context.Context, observer *observe.Observe
 	name := o.Store.Stack
 	desired := plan.AsRecorded(host.Stack(name), "", time.Time{})
 	desired.Release = o.Release
+	if current := o.State.CurrentGeneration(); current.Failed {
+		o.report(plan.ReleaseFailed(name, current.Number))
+	}
 	project := observer.Project(ctx, name, false)
 	o.reportExposure(desired.Following(o.State, project.Value, false).InUse)
 
-	switch deploys := o.Release != nil || o.State.Deploying; {
+	switch deploys := o.State.MayHaveContainers(); {
 	case !deploys || project.Err != nil:
 	case project.Value == nil:
 		o.report(rule.Drift.Says("Docker is not running, and neither is "+name, "Run: sudo systemctl start docker"))
 	default:
-		desired.Containers = plan.Deploy
+		desired.Containers, desired.Aim = plan.Deploy, release.Aim{ByHand: release.ReplaceUnedited}
 		if o.Release != nil && o.Filter.LacksDockerRules() {
 			o.report(rule.DockerRulesGone.Says(
 				"Docker's own firewall rules are gone, as after `nft flush ruleset`: containers have no way out, and see the gateway in place of each peer",
@@ -132,7 +140,7 @@ func (o *Observation) reportDrift(ctx context.Context, observer *observe.Observe
 		o.report(refusal...)
 		return project.Err
 	}
-	o.report(repair.Findings...)
+	o.report(slices.Concat(repair.Findings, repair.Drift)...)
 	for _, step := range repair.Steps {
 		o.reportStep(step)
 	}
@@ -142,8 +150,12 @@ func (o *Observation) reportDrift(ctx context.Context, observer *observe.Observe
 func (o *Observation) reportStep(step plan.Step) {
 	otherVersion := rule.OtherVersion.Says("the units run another build of switchgate than this one", o.RepairFix())
 	switch action := step.Action.(type) {
-	case plan.LoadGate, plan.AwaitHealthy:
-		return // The kernel's drift is reported with its cause, and waiting changes nothing.
+	case plan.LoadGate, plan.AwaitHealthy, plan.Record:
+		return // The kernel's drift and a failed release are reported with their causes.
+	case plan.SaveFallback:
+		if o.Findings.Blocks() {
+			return // It follows from a port or a bridge that has been reported.
+		}
 	case plan.InstallProgram:
 		if action.InstalledID != "" {
 			o.report(otherVersion)

@@ -46,7 +46,7 @@ func (s Stack) condition() string {
 	case s.Drifts > 0:
 		return "gate active, but the host has drifted"
 	case !s.Release:
-		return "gate active, no release yet"
+		return "gate active, no release"
 	}
 	return "gate active, stack running"
 }

@@ -12,6 +12,7 @@ import (
 	"switchgate/internal/output/finding"
 	"switchgate/internal/output/rule"
 	"switchgate/internal/pipeline/observe"
+	"switchgate/internal/pipeline/plan"
 	"switchgate/internal/release"
 	"switchgate/internal/state"
 	"switchgate/internal/system/docker"
@@ -73,6 +74,7 @@ func Read(ctx context.Context, name string) (Report, error) {
 		return report, err
 	}
 	defer observer.Close()
+	observer.ComparePrograms()
 	observer.ReadAhead(ctx)
 	published := observer.Published(ctx, observe.GatePatience).Value // A Docker that fails is reported with the stacks.
 	host, err := observer.Host(ctx, nil)
@@ -80,6 +82,9 @@ func Read(ctx context.Context, name string) (Report, error) {
 		return report, err
 	}
 	report.addUnguarded(published, state.Gates(host.Stacks))
+	if len(host.Stacks) == 0 && len(host.Hold.Lost) > 0 {
+		return report, finding.Refusal(plan.Outage(host, name))
+	}
 	if name != "" || len(host.Stacks) == 0 {
 		if _, err := state.Host.Choose(name); err != nil {
 			return report, err
@@ -107,7 +112,7 @@ func (r *Report) addUnguarded(published []docker.Published, gates []policy.Gate)
 			fmt.Sprintf("the container %s publishes %s, which no gate covers, and UFW does not apply to it", port.Container, port.Listener()),
 			"Publish it on 127.0.0.1, or run `switchgate init` in its stack's folder.")
 		if slices.ContainsFunc(gates, func(gate policy.Gate) bool { return gate.Stack == port.Project }) {
-			f.Severity, f.Fix = finding.Error, "It was started by hand. Run both installers in the stack's folder, or `sudo switchgate repair` to undo that."
+			f.Severity, f.Fix = finding.Error, "It was started by hand. Run `sudo switchgate up` in the stack's folder to gate it as the files say, or `sudo switchgate repair` to close it."
 		}
 		r.Findings = append(r.Findings, f)
 	}

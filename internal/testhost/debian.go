@@ -20,7 +20,7 @@ var serverPackages = []string{
 	"systemd", "systemd-sysv", "dbus", "sudo", "procps", "ca-certificates",
 	"iproute2", "nftables", "iptables", "ufw", "conntrack",
 	"docker.io", "docker-cli", "docker-compose",
-	"busybox-static", "nginx-light", "squid", "openssh-server",
+	"busybox-static", "nginx-light", "squid", "openssh-server", "postgresql", "docker-registry",
 	"curl", "netcat-openbsd", "socat", "strace", "jq", "git", "make", "python3",
 	"ansible-core", "bash-completion",
 }

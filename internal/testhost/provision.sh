@@ -48,7 +48,7 @@ import_image squid:local '["squid", "-N"]'
 ufw --force enable
 
 # Debian's timers would start work in the middle of a test, and the rest only slows the boot.
-systemctl disable ssh.service nginx.service squid.service
+systemctl disable ssh.service nginx.service squid.service postgresql.service docker-registry.service
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer fstrim.timer logrotate.timer \
 	systemd-modules-load.service modprobe@.service console-getty.service e2scrub_reap.service systemd-logind.service \
 	systemd-remount-fs.service systemd-tmpfiles-setup-dev{,-early}.service sys-kernel-{debug,tracing}.mount dev-hugepages.mount
@@ -57,6 +57,6 @@ mkdir -p /etc/systemd/system-generators
 for generator in /usr/lib/systemd/system-generators/*; do
 	ln -s /dev/null "/etc/systemd/system-generators/${generator##*/}"
 done
-systemctl stop docker.socket docker.service containerd.service nginx.service
+systemctl stop docker.socket docker.service containerd.service nginx.service postgresql.service docker-registry.service
 journalctl --relinquish-var
 rm -rf /var/log/journal/*

@@ -81,7 +81,7 @@ func (g *guard) reportDamage(stacks []state.Snapshot) {
 		case stack.FallbackDamage != nil:
 			g.log.Printf("no gate could be loaded for %s: %v", stack.Name(), stack.FallbackDamage)
 		default:
-			g.log.Printf("%s is closed to everyone, because %v. To recover, run `sudo install-web-gate --force` in its folder.", stack.Name(), stack.Damage)
+			g.log.Printf("%s is closed to everyone, because %v. To see what mends it, run: sudo switchgate status", stack.Name(), stack.Damage)
 		}
 	}
 }

@@ -21,6 +21,7 @@ var assignable = []netip.Prefix{netip.MustParsePrefix("172.30.0.0/16"), netip.Mu
 type Surroundings struct {
 	Previous  Policy                         // what was assigned before is kept
 	Taken     func() ([]netip.Prefix, error) // routes of the host and subnets of other stacks; asked only for a new subnet
+	Lost      []netip.Prefix                 // subnets of Previous that something else has taken
 	Resolvers []netip.Addr
 }
 
@@ -48,7 +49,7 @@ func (p Policy) Assign(around Surroundings, size map[string]int) (Policy, error)
 		if !network.Subnet.IsValid() {
 			bits := subnetBits(size[network.Name])
 			network.Subnet = before.Subnet
-			if !before.Subnet.IsValid() || before.Subnet.Bits() > bits || slices.ContainsFunc(stated, before.Subnet.Overlaps) {
+			if !before.Subnet.IsValid() || before.Subnet.Bits() > bits || slices.ContainsFunc(stated, before.Subnet.Overlaps) || slices.Contains(around.Lost, before.Subnet) {
 				onHost, err := takenOnHost()
 				if err != nil {
 					return p, err

@@ -53,7 +53,7 @@ func (e *Executor) withDeadline(change *state.Provisional) *state.Provisional {
 		return change
 	}
 	stamped := e.armed
-	stamped.Before, stamped.Dirs = change.Before, change.Dirs
+	stamped.Before, stamped.Dirs, stamped.Attempt = change.Before, change.Dirs, change.Attempt
 	return &stamped
 }
 

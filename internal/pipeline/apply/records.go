@@ -29,7 +29,7 @@ func (e *Executor) onRecords(_ context.Context, store state.Store, action plan.A
 	case plan.KeepCopy:
 		return leased.Keep(a.Name, a.Content)
 	case plan.DeleteState:
-		return store.Delete()
+		return store.Delete(a.KeepMounts)
 	case plan.Prune:
 		prune(store)
 	case plan.Reserve:
@@ -49,7 +49,7 @@ func (e *Executor) record(store state.Store, record plan.Record) error {
 		return err
 	}
 	next := record.State
-	if next.Provisional != nil && next.Provisional.Timer == e.armed.Timer {
+	if record.Commit && next.Provisional != nil && next.Provisional.Timer == e.armed.Timer {
 		next.Provisional = e.withDeadline(next.Provisional)
 		// An earlier change that was confirmed while this run lasted is not reverted with it.
 		if now := store.Snapshot(); now.Confirmed && now.State.Provisional.Timer != e.armed.Timer {

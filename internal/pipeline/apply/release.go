@@ -3,8 +3,8 @@ package apply
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
-	"time"
 
 	"switchgate/internal/output/rule"
 	"switchgate/internal/pipeline/observe"
@@ -20,6 +20,19 @@ func (e *Executor) onRelease(ctx context.Context, store state.Store, action plan
 		return a.Dir.Apply()
 	case plan.UndoDir:
 		return a.Need.Undo()
+	case plan.TriggerUnit:
+		return e.Systemd.Trigger(ctx, a.Unit)
+	case plan.CreateBind:
+		return os.MkdirAll(a.Path, 0o755)
+	case plan.StoreCopy:
+		return a.Copy.Store(store)
+	case plan.PruneMounts:
+		return pruneMounts(store, a.Current)
+	case plan.SetLatch:
+		if a.Open {
+			return release.OpenLatch(a.Stack)
+		}
+		return release.CloseLatch(a.Stack)
 	}
 	host := release.Host{Store: store, Docker: e.Docker, Progress: e.Progress, Lock: e.StackLock}
 	return e.Aside(ctx, func(ctx context.Context) error { return e.onDocker(ctx, host, action) })
@@ -33,32 +46,38 @@ func (e *Executor) onDocker(ctx context.Context, host release.Host, action plan.
 		return a.Config.Install(ctx, host)
 	case plan.AwaitAddresses:
 		return host.AwaitAddresses(ctx, a.Release, min(release.AddressPatience, e.Timeout))
-	case plan.PinImage:
-		return e.Docker.Tag(ctx, a.Image.ID, a.Image.Tag)
+	case plan.RestartAtBoot:
+		return e.Docker.RestartUnlessStopped(ctx, a.Container)
 	case plan.DeployRelease:
-		// Compose waits without limit for a dependency to become healthy.
-		ctx, cancel := context.WithTimeoutCause(ctx, e.Timeout+time.Minute, rule.Unhealthy.Refuse(
-			fmt.Sprintf("the containers did not all start within %s", e.Timeout), "Check the services that others depend on, or allow longer with --timeout."))
-		defer cancel()
-		return host.Deploy(ctx, a.Release)
+		return host.Deploy(ctx, a.Target, e.Timeout)
 	case plan.AwaitHealthy:
-		return host.AwaitHealthy(ctx, a.Release, e.Timeout)
+		return host.AwaitHealthy(ctx, a.Target, e.Timeout)
 	case plan.Withdraw:
-		return host.Withdraw(ctx, a.Found)
+		return host.Withdraw(ctx, a.Restoration)
 	case plan.RemoveContainers:
 		return host.TakeDown(ctx, a.Networks)
 	case plan.StopContainers:
-		return host.Stop(ctx)
+		return e.Docker.Stop(ctx, a.Containers)
 	case plan.KeepImages:
 		return keepImages(ctx, host, a)
 	}
 	return errNotMine
 }
 
+func pruneMounts(store state.Store, current *release.Release) error {
+	stored, err := store.Load()
+	if err != nil {
+		return err
+	}
+	release.PruneConfigs(store, current)
+	release.PruneCopies(store, keptReleases(store, stored))
+	return nil
+}
+
 func keepImages(ctx context.Context, host release.Host, keep plan.KeepImages) error {
 	if keep.Leaving {
-		if err := host.KeepImages(ctx, nil, nil, nil); err != nil {
-			return rule.ImagesUnkept.Refuse("some of switchgate's image tags are left: "+err.Error(), "`sudo docker images 'switchgate/*'` lists them.")
+		if err := host.KeepImages(ctx, nil); err != nil {
+			return rule.ImagesUnkept.Refuse("some of switchgate's image tags are left: "+err.Error(), "`sudo docker images 'switchgate.invalid/*'` lists them.")
 		}
 		return nil
 	}
@@ -66,15 +85,34 @@ func keepImages(ctx context.Context, host release.Host, keep plan.KeepImages) er
 	if err != nil {
 		return err
 	}
-	// A generation with no release would bring back the containers that were found.
-	var found docker.Snapshot
-	if slices.ContainsFunc(stored.Reachable(), func(generation state.Generation) bool { return generation.Release == "" }) {
-		found, _ = host.Store.Get[docker.Snapshot](stored.Found)
-	}
-	release.PruneConfigs(host.Store, keep.Current)
-	if err := host.KeepImages(ctx, keep.Current, keptReleases(host.Store, stored), found.Project().Containers); err != nil {
+	if err := host.KeepImages(ctx, neededImages(host.Store, stored)); err != nil {
 		return rule.ImagesUnkept.Refuse(fmt.Sprintf("the images of earlier generations could not all be kept or released: %v", err),
 			"The next release tries again. Until then, do not prune images.")
 	}
 	return nil
+}
+
+// neededImages lists what a start, or a rollback to any kept generation, would run.
+func neededImages(store state.Store, stored state.State) []release.Image {
+	var images []release.Image
+	ran := store.Ran()
+	for _, kept := range keptReleases(store, stored) {
+		images = append(images, kept.Images()...)
+		for _, service := range kept.Services {
+			others := []string{ran.Services[service.Name].Image()}
+			for _, generation := range stored.Reachable() {
+				others = append(others, generation.Replaced[service.Name])
+			}
+			for _, id := range slices.DeleteFunc(others, func(id string) bool { return id == "" }) {
+				images = append(images, service.ImageAt(store.Stack, id))
+			}
+		}
+	}
+	// A generation with no release would bring back the containers that were found.
+	hasNoRelease := func(generation state.Generation) bool { return generation.Release == "" }
+	if stored.MayHaveContainers() && slices.ContainsFunc(stored.Reachable(), hasNoRelease) {
+		found, _ := store.Get[docker.Snapshot](stored.Found) // What is damaged cannot be brought back.
+		images = append(images, release.ImagesOf(store.Stack, found.Project().Containers)...)
+	}
+	return images
 }

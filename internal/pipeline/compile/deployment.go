@@ -43,6 +43,8 @@ type Deployment struct {
 	Published []Published
 	Undecided []policy.Binding // published beyond loopback, with nothing to say who may connect
 
+	// NamedFiles is the Compose files, if they were named and not found.
+	NamedFiles []string
 	// User is who invoked the command, and Installing means that it is an installer.
 	User       inputfile.User
 	Installing bool
@@ -80,6 +82,7 @@ func Load(ctx context.Context, input Input) (*Deployment, finding.List) {
 	for _, file := range input.ComposeFiles {
 		request.Files = append(request.Files, Absolute(dir, file))
 	}
+	c.NamedFiles = request.Files
 	model, findings := compose.Load(ctx, request)
 	c.Model = cmp.Or(model, &compose.Model{Project: &types.Project{WorkingDir: filepath.Dir(path)}})
 	c.Include(findings...)

@@ -9,6 +9,7 @@ import (
 
 	"switchgate/internal/gate/enforce"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 	"switchgate/internal/system/leased"
 	"switchgate/nft"
 	"switchgate/templates"
@@ -22,6 +23,9 @@ type Host struct {
 	UFW      Answer[ufw.Host]
 	Files    Files
 	Programs Programs
+	Hold     Hold
+
+	DockerRunning, WatcherRunning bool
 }
 
 // Stack returns a stack's records, which are empty if it has none.
@@ -80,8 +84,10 @@ func (o *Observer) Host(ctx context.Context, wanted []ufw.Rule) (host Host, err 
 		return host, err
 	}
 	host.UFW = o.UFW(ctx, host.Stacks, wanted)
-	host.Files = readFiles(slices.Concat(templates.RecoverFiles(), templates.GateFiles()))
-	host.Programs = ReadPrograms()
+	host.Files = readFiles(slices.Concat(templates.RecoverFiles(), templates.GateFiles(), templates.WatchFiles()))
+	host.DockerRunning, host.WatcherRunning = docker.Running(), state.WatcherMutex.Busy()
+	host.Programs = checkedPrograms(o.suspect != nil && o.suspect() || !host.Gate.GuardRunning || exists(templates.DockerHold))
+	host.Hold = o.hold(ctx, host)
 	return host, context.Cause(ctx)
 }
 

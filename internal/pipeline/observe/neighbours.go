@@ -3,10 +3,12 @@ package observe
 import (
 	"context"
 	"encoding/hex"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"switchgate/internal/gate/policy"
@@ -126,4 +128,27 @@ func (o *Observer) SwitchyardScripts(wanted policy.Policy) (scripts SwitchyardSc
 	}
 	scripts.StartsStack = isEnabled("switchyard.service")
 	return scripts
+}
+
+// LostSubnets lists the policy's subnets that have no bridge now, and that something else has taken meanwhile.
+// inUse is what the stack's own containers have.
+func LostSubnets(current policy.Policy, inUse policy.Gate) ([]netip.Prefix, error) {
+	routes := sync.OnceValues(hostnet.Routes)
+	var lost []netip.Prefix
+	for _, network := range current.Networks {
+		if hostnet.LinkKind(network.Bridge) != "" {
+			continue
+		}
+		all, err := routes()
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(all, func(route hostnet.Route) bool {
+			isOwn := func(bridge policy.Bridge) bool { return bridge.Name == route.Interface }
+			return route.Prefix.Overlaps(network.Subnet) && route.Interface != network.Bridge && !slices.ContainsFunc(inUse.Bridges, isOwn)
+		}) {
+			lost = append(lost, network.Subnet)
+		}
+	}
+	return lost, nil
 }

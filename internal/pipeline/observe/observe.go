@@ -49,6 +49,8 @@ type Observer struct {
 	filterAhead   func() (ufw.Filter, error)
 	aheadSince    time.Time
 	aheadRevision string
+	// suspect, if set, says whether an installed program may have been spoiled without a trace, as by a disk.
+	suspect func() bool
 	// dockerSilence is how long Docker has once failed to answer, so that other stacks need not wait as long again.
 	dockerSilence Answer[time.Duration]
 }
@@ -89,6 +91,18 @@ func (o *Observer) ReadAhead(ctx context.Context) {
 	read := sync.OnceValues(func() (ufw.Filter, error) { return readFilter(ctx) })
 	go func() { _, _ = read() }()
 	o.filterAhead = read
+}
+
+// VerifyPrograms has each observation hold the installed programs against their checksums.
+func (o *Observer) VerifyPrograms() { o.suspect = func() bool { return true } }
+
+// ComparePrograms is VerifyPrograms only if a copy differs from the binary at hand. That is quicker to learn, and begins now.
+func (o *Observer) ComparePrograms() {
+	o.suspect = sync.OnceValue(func() bool {
+		programs := ReadPrograms()
+		return programs.Main.differs() || programs.Agent.differs()
+	})
+	go o.suspect()
 }
 
 // DropReadAhead is for when the table may have changed since ReadAhead.

@@ -2,13 +2,13 @@ package observe
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"slices"
 	"time"
 
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
+	"switchgate/internal/pipeline/compile"
 	"switchgate/internal/release"
 	"switchgate/internal/release/bindmount"
 	"switchgate/internal/state"
@@ -23,8 +23,9 @@ type Interest struct {
 	Objects [][]byte
 	// Containers asks Docker and systemd too.
 	Containers bool
-	// TakeDown means that all the stack's networks are to be removed.
-	TakeDown bool
+	// Leaving means that the containers are to be removed or handed back.
+	Leaving bool
+	Aim     release.Aim
 }
 
 // Stack is what one stack has on the host, besides its records.
@@ -46,14 +47,11 @@ type Stack struct {
 
 // Containers is the stack as Docker has it.
 type Containers struct {
-	Project docker.Project
-	// Networks is the project's own networks, without those that its current release borrows.
+	release.Live
+	// Networks is the project's own networks, without those that its current release borrows. It is read only if the stack is leaving.
 	Networks []docker.Network
-	Untagged []release.Image
 	// Found is the containers that ran before the first release.
 	Found docker.Snapshot
-	// Obstacles names each image that is gone, and each network that cannot be removed because others use it.
-	Obstacles finding.List
 }
 
 // Dir is a managed bind mount, and what it needs.
@@ -70,7 +68,7 @@ func (o *Observer) Stack(ctx context.Context, stored state.State, interest Inter
 		StoredFallback: store.StoredFallback(),
 		ObjectsMissing: slices.ContainsFunc(interest.Objects, func(object []byte) bool { return !store.Has(object) }),
 		Configs:        release.ReadConfigs(store),
-		Files:          readFiles(templates.StackFiles(interest.Stack)),
+		Files:          readFiles(append(templates.StackFiles(interest.Stack), templates.HandedBackFile(interest.Stack))),
 	}
 	if stored.Provisional != nil {
 		stack.RevertPolicy, _ = store.Policy(stored.Provisional.Before.CurrentGeneration()) // A damaged one admits nobody.
@@ -100,33 +98,56 @@ func (s *Stack) readPaths(r *release.Release) {
 }
 
 func (o *Observer) containers(ctx context.Context, store state.Store, stored state.State, interest Interest) (seen Containers, err error) {
-	if seen.Project, err = o.Docker.Project(ctx, store.Stack); err != nil {
-		return seen, err
+	var images []string
+	for _, move := range interest.Aim.Moves {
+		images = append(images, move.To)
 	}
-	host := release.Host{Store: store, Docker: o.Docker}
-	var checks []error
-	switch {
-	case interest.Release != nil:
-		seen.Untagged, err = host.Untagged(ctx, interest.Release)
-		checks = []error{err, host.CheckRemovable(ctx, interest.Release.Compare(seen.Project).Networks)}
-	case interest.TakeDown:
-		running, _ := release.Load(store, stored.CurrentGeneration().Release) // Damage must not stop an uninstall.
-		seen.Networks = running.Own(seen.Project.Networks)
-		checks = []error{host.CheckRemovable(ctx, seen.Networks)}
-	default:
+	if interest.Release == nil && !interest.Leaving {
 		if seen.Found, err = store.Get[docker.Snapshot](stored.Found); err != nil {
 			return seen, err
 		}
-		checks = []error{host.CheckRestorable(ctx, seen.Found)}
-	}
-	for _, err := range checks {
-		if obstacle, ok := errors.AsType[finding.Refusal](err); ok {
-			seen.Obstacles = append(seen.Obstacles, obstacle...)
-		} else if err != nil {
-			return seen, err
+		for _, container := range seen.Found.Project().Containers {
+			images = append(images, container.Image)
 		}
 	}
+	if seen.Live, err = (release.Host{Store: store, Docker: o.Docker}).ReadLive(ctx, interest.Release, images); err != nil {
+		return seen, err
+	}
+	if interest.Release == nil {
+		seen.Missing = release.MissingBinds(seen.Found.Project().Containers)
+	}
+	if interest.Leaving {
+		running, _ := release.Load(store, stored.CurrentGeneration().Release) // Damage must not stop an uninstall.
+		seen.Networks = running.Own(seen.Project.Networks)
+	}
+	if interest.Release != nil && interest.Aim.ByHand != release.ReplaceAll && seen.MadeByHand() {
+		seen.Written = readWritten(ctx, store, stored)
+	}
 	return seen, nil
+}
+
+// readWritten returns each service's fingerprint in the user's files, or nil if those cannot be read.
+func readWritten(ctx context.Context, store state.Store, stored state.State) map[string]state.Digest {
+	inputs, err := store.Get[state.Inputs](stored.CurrentGeneration().Inputs)
+	if err != nil || inputs.EnvFile == "" {
+		return nil
+	}
+	model := compile.Reread(ctx, inputs.EnvFile, inputs.Files)
+	if model == nil {
+		return nil
+	}
+	written := map[string]state.Digest{}
+	for name := range model.Project.Services {
+		written[name] = release.Written(model.Project, name)
+	}
+	return written
+}
+
+// Live reads only the stack's containers, and what has run.
+func (o *Observer) Live(ctx context.Context, store state.Store) Answer[release.Live] {
+	return o.askDocker(ctx, ReleasePatience, func(ctx context.Context) (release.Live, error) {
+		return release.Host{Store: store, Docker: o.Docker}.ReadLive(ctx, nil, nil)
+	})
 }
 
 // Project asks what plain Compose may have changed: the stack's networks, and with ports its containers, which take a call each.

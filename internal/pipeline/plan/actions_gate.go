@@ -119,10 +119,18 @@ type Prune struct{}
 
 func (Prune) String() string { return "delete the records that no generation needs" }
 
-// DeleteState removes all of the stack's records.
-type DeleteState struct{ Dir string }
+// DeleteState removes the stack's records. With KeepMounts, the files that its containers mount stay.
+type DeleteState struct {
+	Dir        string
+	KeepMounts bool
+}
 
-func (a DeleteState) String() string { return "delete " + a.Dir }
+func (a DeleteState) String() string {
+	if a.KeepMounts {
+		return "delete the records in " + a.Dir
+	}
+	return "delete " + a.Dir
+}
 
 // TidyState removes the state directories that no stack needs any more.
 type TidyState struct{}

@@ -60,6 +60,12 @@ func (a StartGuard) String() string {
 	return "start " + templates.GateUnit
 }
 
+// StartWatcher leaves the watcher running from the installed program.
+// Without Replace, one that is just starting is left to it.
+type StartWatcher struct{ Replace bool }
+
+func (StartWatcher) String() string { return "start " + templates.WatchUnit }
+
 // ReleaseSocket has systemd close the socket that it keeps for a stopped guard, which ends the held table.
 type ReleaseSocket struct{}
 
@@ -74,6 +80,26 @@ func (a StartUnit) String() string { return "start " + a.Unit }
 type StopUnit struct{ Unit string }
 
 func (a StopUnit) String() string { return "stop " + a.Unit }
+
+// CancelStart stops a unit that is starting, and does not wait, since the run may be that very start.
+type CancelStart struct{ Unit string }
+
+func (a CancelStart) String() string { return "cancel the start of " + a.Unit }
+
+// ForgetFailure clears a unit's failed state, and its count of starts.
+type ForgetFailure struct{ Unit string }
+
+func (a ForgetFailure) String() string { return "forget that " + a.Unit + " has failed" }
+
+// StartDocker starts a Docker that we have held back, whatever its start limit says, and waits for it.
+type StartDocker struct{}
+
+func (StartDocker) String() string { return "start Docker, which was held back" }
+
+// ForgetHold removes the note that Docker is held back.
+type ForgetHold struct{}
+
+func (ForgetHold) String() string { return "remove " + templates.DockerHold }
 
 // ReloadSystemd has systemd read the unit files again. With Later, the run does not wait for that.
 type ReloadSystemd struct{ Later bool }

@@ -2,15 +2,15 @@ package plan
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
 
 	"switchgate/internal/gate/policy"
 	"switchgate/internal/output/finding"
-	"switchgate/internal/output/printable"
-	"switchgate/internal/pipeline/observe"
 	"switchgate/internal/release"
 	"switchgate/internal/release/bindmount"
 	"switchgate/internal/state"
+	"switchgate/internal/system/docker"
 	"switchgate/templates"
 )
 
@@ -22,6 +22,9 @@ type containerWork struct {
 	dirs    []bindmount.Need
 	found   state.Digest
 	objects [][]byte
+	attempt *state.Attempt
+	// handedBack means that containers which no unit starts will still mount files of ours.
+	handedBack bool
 }
 
 // inUse returns what the gate must cover while the steps run, and after them.
@@ -44,6 +47,11 @@ func (p *planner) containers() (containerWork, error) {
 		return work, p.seen.Containers.Err
 	case p.desired.Containers == TakeDown:
 		return p.takeDown(work)
+	case p.desired.Containers == HandBack:
+		return p.handBack(work)
+	case p.desired.Containers == LeaveFailed:
+		work.uses, work.steps = new(p.desired.Release.Uses.Covering(p.desired.InUse).Closed()), p.installStackUnit(true)
+		return work, nil
 	case p.desired.Release == nil:
 		return p.withdraw(work)
 	}
@@ -51,41 +59,70 @@ func (p *planner) containers() (containerWork, error) {
 }
 
 func (p *planner) deploy(work containerWork) (containerWork, error) {
-	r, seen, recovering := p.desired.Release, p.seen.Containers.Value, p.desired.Recovering
-	dirSteps, needs, refusals := p.prepareDirs()
-	if err := cmp.Or(p.seen.UnitActive.Err, refuse(slices.Concat(seen.Obstacles, refusals, p.seen.MovedSources))); err != nil {
+	desired, seen := p.desired, p.seen.Containers.Value
+	r, target := desired.Release, desired.Release.Target(desired.Aim, seen.Live)
+	preparation, needs, refusals := p.prepare()
+	refusals = slices.Concat(refusals, p.seen.MovedSources)
+	// An install or a rollback is whole or not at all. Anything else starts what it can.
+	if desired.Aim.ByHand == release.ReplaceAll {
+		refusals = slices.Concat(target.Refusals, refusals)
+	}
+	if err := cmp.Or(p.seen.UnitActive.Err, refuse(refusals)); err != nil {
 		return work, err
 	}
-	work.uses, work.dirs = &r.Uses, needs
-	if p.stored.State.CurrentGeneration().Release == "" && !p.stored.State.Deploying {
-		snapshot := state.Encode(seen.Project.Snapshot())
-		work.objects, work.found = [][]byte{snapshot}, state.DigestOf(snapshot)
+	p.report(slices.Concat(target.Refusals, target.Warnings)...)
+	p.drift = target.Drift
+	work.uses, work.dirs = new(desired.covering(r.Uses, target.LeftByHand(seen.Project))), needs
+	if !p.stored.State.MayHaveContainers() {
+		work.setFound(seen.Project)
 	}
-	gap, unitActive := r.Compare(seen.Project), p.seen.UnitActive.Value
+	if !desired.Recovering {
+		work.attempt = p.noteAttempt(target)
+	}
+	healing := !desired.Recovering && len(target.Refusals) == 0 && p.heal()
+
+	newRelease := desired.Ledger.CurrentGeneration().Release != p.stored.State.CurrentGeneration().Release
 	// A service that exited 0 looks finished, but under a stopped unit it was only stopped.
-	starting := !gap.Empty() || !unitActive
+	starting := !target.Gap.Empty() || !p.seen.UnitActive.Value && len(target.Refusals) == 0 || newRelease && len(target.Gap.Rerun) > 0
+	failed, onFailure := desired.Ledger.CurrentGeneration().Failed, Stop
+	if desired.Recovering && failed {
+		onFailure = Report // It is known to be unwell, and has to get its unit all the same.
+	}
+	work.steps = preparation
 	if starting {
-		work.steps.quietly(AwaitAddresses{r})
+		work.steps = slices.Concat(steps{{Action: AwaitAddresses{r}, Quiet: true}}, preparation, steps{{Action: DeployRelease{target}, OnFailure: onFailure}})
 	}
-	work.steps = slices.Concat(work.steps, pinImages(seen), dirSteps)
-	if starting {
-		work.steps.add(DeployRelease{r, gap})
-	}
-	files := p.writeFiles(p.seen.Files, templates.StackFiles(p.desired.Stack))
-	work.steps = append(work.steps, files...)
-	if len(files) > 0 || recovering {
-		work.steps.quietly(ReloadSystemd{})
-	}
-	if !unitActive {
-		work.steps.add(StartUnit{templates.StackUnit(p.desired.Stack)})
-	}
-	if recovering {
+	work.steps = append(work.steps, p.installStackUnit(len(target.Refusals) == 0)...)
+	switch {
+	case desired.Recovering && failed:
+	case desired.Recovering:
 		// There is nothing further back to go to.
-		work.steps = append(work.steps, Step{Action: AwaitHealthy{r}, OnFailure: Report})
-	} else if starting || p.desired.Ledger.CurrentGeneration().Release != p.stored.State.CurrentGeneration().Release {
-		work.steps.add(AwaitHealthy{r})
+		work.steps = append(work.steps, Step{Action: AwaitHealthy{target}, OnFailure: Report})
+	case starting || newRelease || healing:
+		work.steps.add(AwaitHealthy{target})
 	}
 	return work, nil
+}
+
+func (w *containerWork) setFound(project docker.Project) {
+	snapshot := state.Encode(project.Snapshot())
+	w.objects, w.found = [][]byte{snapshot}, state.DigestOf(snapshot)
+}
+
+// installStackUnit leaves it to the unit to go on trying, unless every service is taken care of.
+func (p *planner) installStackUnit(whole bool) steps {
+	all := slices.Concat(p.writeFiles(p.seen.Files, templates.StackFiles(p.desired.Stack)), p.removeHandedBackFile())
+	if len(all) > 0 || p.desired.Recovering {
+		all.quietly(ReloadSystemd{})
+	}
+	switch unit := templates.StackUnit(p.desired.Stack); {
+	case p.seen.UnitActive.Value:
+	case whole:
+		all.add(StartUnit{unit})
+	default:
+		all.quietly(TriggerUnit{unit})
+	}
+	return all
 }
 
 func refuse(findings finding.List) error {
@@ -95,19 +132,14 @@ func refuse(findings finding.List) error {
 	return finding.Refusal(findings)
 }
 
-func pinImages(seen observe.Containers) steps {
-	var all steps
-	for _, image := range seen.Untagged {
-		all.add(PinImage{image})
-	}
-	return all
-}
-
-func (p *planner) prepareDirs() (all steps, needs []bindmount.Need, refusals finding.List) {
+// prepare returns the steps for what the release mounts. Only an install makes anything that is not there.
+func (p *planner) prepare() (all steps, needs []bindmount.Need, refusals finding.List) {
+	installing, missing := p.desired.Aim.Installing, p.seen.Containers.Value.Missing
 	// The owners that an interrupted run changed go back first, and then what was observed of them no longer holds.
 	all = p.undoDirs()
 	for _, dir := range p.seen.Dirs {
 		switch {
+		case !installing && missing[dir.Path] != nil:
 		case p.desired.Recovering:
 			all.quietly(PrepareDir{Dir: dir.Dir})
 		case dir.Findings.Blocks():
@@ -115,6 +147,16 @@ func (p *planner) prepareDirs() (all steps, needs []bindmount.Need, refusals fin
 		case dir.Need.Any():
 			all.add(PrepareDir{dir.Dir, dir.Need})
 			needs = append(needs, dir.Need)
+		}
+	}
+	for _, path := range p.desired.NewBinds {
+		if !slices.ContainsFunc(needs, func(need bindmount.Need) bool { return need.Path == filepath.Clean(path) }) {
+			all.add(CreateBind{path})
+		}
+	}
+	for _, c := range p.desired.Release.Copies {
+		if installing && missing[c.Path(p.stored.Store)] != nil {
+			all.add(StoreCopy{c})
 		}
 	}
 	return all, needs, refusals
@@ -128,42 +170,4 @@ func (p *planner) undoDirs() steps {
 		}
 	}
 	return all
-}
-
-// withdraw goes back to having no release.
-func (p *planner) withdraw(work containerWork) (containerWork, error) {
-	seen := p.seen.Containers.Value
-	if err := refuse(seen.Obstacles); err != nil && !p.desired.Recovering {
-		return work, err
-	}
-	work.uses = new(release.Exposure(seen.Found.Project(), p.desired.Policy))
-	work.steps = p.removeUnit(p.desired.Stack, p.seen.Files)
-	work.steps.add(Withdraw{seen.Found})
-	work.steps = append(work.steps, p.undoDirs()...)
-	return work, nil
-}
-
-func (p *planner) takeDown(work containerWork) (containerWork, error) {
-	seen := p.seen.Containers.Value
-	if slices.ContainsFunc(seen.Project.Containers, release.Deployed) {
-		if err := refuse(seen.Obstacles); err != nil {
-			return work, err
-		}
-		for _, volume := range release.AnonymousVolumes(seen.Project) {
-			p.note("What %s keeps in %s is in the anonymous volume %s. A new install does not attach it, and `docker volume prune` deletes it.",
-				volume.Service, printable.Path(volume.Target), volume.Name)
-		}
-	}
-	work.steps = p.removeUnit(p.desired.Stack, p.seen.Files)
-	work.steps.add(RemoveContainers{seen.Networks})
-	return work, nil
-}
-
-func (p *planner) removeUnit(stack string, statuses observe.Files) steps {
-	files := templates.StackFiles(stack)
-	if !p.desired.Recovering && !statuses.Any(files) {
-		return nil
-	}
-	removals, _ := p.removeFiles(statuses, files)
-	return slices.Concat(steps{{Action: StopUnit{templates.StackUnit(stack)}}}, removals, steps{{Action: ReloadSystemd{}, Quiet: true}})
 }

@@ -22,6 +22,13 @@ type Desired struct {
 	// Objects is the records that the ledger names, and that may not be stored yet.
 	Objects    [][]byte
 	Containers Containers
+	// Aim says how far Deploy may go.
+	Aim release.Aim
+	// IfFailed, if set, is the generation that stays when the run fails after a new image has run on data.
+	IfFailed *state.Generation
+	// Previous is the release that an install replaces, and NewBinds the sources that it has to make.
+	Previous *release.Release
+	NewBinds []string
 
 	// Closing is the record under which this run takes access away. The planner fills in what it revokes.
 	// Without one, the run must not take away anything that is still in force.
@@ -43,6 +50,8 @@ type Desired struct {
 	Force bool
 	// Recovering means that a step of an earlier run may be half done, in a way that cannot be observed.
 	Recovering bool
+	// Verdict is what recovery has decided about an earlier run's attempt.
+	Verdict Verdict
 	// Time is when the run began, for a generation that the planner has to add.
 	Time time.Time
 }
@@ -57,6 +66,10 @@ const (
 	Deploy
 	// TakeDown leaves none running.
 	TakeDown
+	// HandBack leaves them running, with no unit.
+	HandBack
+	// LeaveFailed leaves a release that has failed as it stands, and only gives it its unit.
+	LeaveFailed
 )
 
 // Revert is the timer that undoes a change unless it is confirmed.
@@ -67,7 +80,10 @@ type Revert struct {
 
 // Interest returns what has to be observed of the stack for a plan.
 func (d Desired) Interest() observe.Interest {
-	return observe.Interest{Stack: d.Stack, Release: d.Release, Objects: d.Objects, Containers: d.Containers != Leave, TakeDown: d.Containers == TakeDown}
+	return observe.Interest{
+		Stack: d.Stack, Release: d.Release, Objects: d.Objects, Aim: d.Aim,
+		Containers: d.Containers != Leave, Leaving: d.Containers == TakeDown || d.Containers == HandBack,
+	}
 }
 
 // AsRecorded returns the desire for no change but what the records already call for: an expired change is reverted,
@@ -100,7 +116,7 @@ func narrow(ledger state.Ledger, current policy.Policy, closings []state.Closing
 	if ledger.Current == 0 || len(closings) == 0 || state.Same(narrowed, current) {
 		return ledger, current, false
 	}
-	generation.Time, generation.Policy, generation.Keys = now, state.DigestOf(state.Encode(narrowed)), nil
+	generation.Time, generation.Policy, generation.Keys, generation.Replaced = now, state.DigestOf(state.Encode(narrowed)), nil, nil
 	generation.Open, generation.Changes = false, policy.Changes(current.Gate(), narrowed.Gate())
 	return ledger.Append(generation), narrowed, true
 }

@@ -7,6 +7,7 @@ import (
 	"switchgate/internal/output/rule"
 	"switchgate/internal/pipeline/observe"
 	"switchgate/internal/release"
+	"switchgate/internal/state"
 	"switchgate/internal/system/leased"
 	"switchgate/templates"
 )
@@ -28,8 +29,9 @@ func (p *planner) installUnits(fallback steps) steps {
 	unitReplaced := slices.ContainsFunc(sharedFiles(), func(file leased.File) bool {
 		return p.host.Files[file.Path] != leased.Absent && p.rewrites(p.host.Files[file.Path])
 	})
-	if p.host.Gate.GuardRunning && programs.Main.ID == programs.Main.InstalledID && !unitReplaced {
-		return all
+	watcher := p.syncWatcher(p.desired.Ledger.CurrentGeneration().Release != "")
+	if p.host.Gate.GuardRunning && programs.Main.UpToDate() && !unitReplaced {
+		return append(all, watcher...)
 	}
 	var guard steps
 	// systemd loads a unit that it has never seen by itself.
@@ -39,7 +41,36 @@ func (p *planner) installUnits(fallback steps) steps {
 	guard.add(StartGuard{Replace: p.host.Gate.GuardRunning})
 	// The new guard confirms that it holds the gate, and from then on watches this run.
 	guard.quietly(LoadGate{})
-	return append(all, guard.failing(p.systemdFailure())...)
+	if programIsBroken(p.host) {
+		guard.quietly(ForgetFailure{templates.RecoverUnit})
+	}
+	return slices.Concat(all, guard.failing(p.systemdFailure()), watcher)
+}
+
+// syncWatcher has the watcher installed and running for as long as any stack has a release. hasRelease is about this one.
+func (p *planner) syncWatcher(hasRelease bool) steps {
+	files := templates.WatchFiles()
+	othersNeedIt := slices.ContainsFunc(p.host.Others(p.desired.Stack), func(stack state.Snapshot) bool {
+		return stack.State.MayHaveContainers() || stack.HistoryLost && p.host.Files.Any(files)
+	})
+	if !hasRelease && !othersNeedIt {
+		if !p.host.Files.Any(files) && !p.host.WatcherRunning {
+			return nil
+		}
+		// The removal of the last stack's unit follows, and reloads systemd.
+		removals, _ := p.removeFiles(p.host.Files, files)
+		return append(steps{{Action: StopUnit{templates.WatchUnit}, Quiet: true}}, removals...)
+	}
+	all := p.writeFiles(p.host.Files, files)
+	// A first release reloads systemd for its own unit.
+	if len(all) > 0 && (p.desired.Containers == Leave || p.stored.State.MayHaveContainers()) {
+		all.quietly(ReloadSystemd{})
+	}
+	outdated := len(all) > 0 || !p.host.Programs.Main.UpToDate()
+	if (outdated || !p.host.WatcherRunning) && p.host.DockerRunning {
+		all = append(all, Step{Action: StartWatcher{Replace: outdated}, Quiet: p.host.WatcherRunning, OnFailure: Warn})
+	}
+	return all
 }
 
 // systemdFailure does not let trouble with systemd undo a change to a stack that has a gate, since the kernel has the change.
@@ -59,7 +90,7 @@ func (p *planner) reloadForDocker() steps {
 }
 
 func installProgram(program observe.Program) steps {
-	if program.ID == program.InstalledID {
+	if program.UpToDate() {
 		return nil
 	}
 	return steps{{Action: InstallProgram{program}}}
@@ -131,5 +162,5 @@ func (p *planner) configs(gate policy.Gate) (steps, error) {
 // LoadsAtBoot reports whether the program and the units that load the gate at boot are installed.
 func LoadsAtBoot(host observe.Host) bool {
 	absent := func(file leased.File) bool { return host.Files[file.Path] == leased.Absent }
-	return host.Programs.Main.InstalledID != "" && !slices.ContainsFunc(templates.GateFiles(), absent)
+	return host.Programs.Main.Usable() && !slices.ContainsFunc(templates.GateFiles(), absent)
 }

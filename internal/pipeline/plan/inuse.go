@@ -18,9 +18,9 @@ func (d Desired) Following(stored state.State, project *docker.Project, withPort
 	if project == nil {
 		return d
 	}
-	observed := release.Exposure(docker.Project{Containers: project.Containers, Networks: d.Release.Own(project.Networks)}, d.Policy)
+	observed := d.exposure(*project)
 	known := d.InUse
-	if withPorts && stored.CurrentGeneration().Release == "" && !stored.Deploying {
+	if withPorts && !stored.MayHaveContainers() {
 		known = policy.Gate{Stack: d.Stack}
 	}
 	// A bridge that is gone must leave the gate, or it would cut off the next network that Docker gives its subnet to.
@@ -29,6 +29,22 @@ func (d Desired) Following(stored state.State, project *docker.Project, withPort
 	})
 	d.InUse = known.Covering(observed).Closed()
 	return d
+}
+
+func (d Desired) exposure(project docker.Project) policy.Gate {
+	exposure := release.Exposure(docker.Project{Containers: project.Containers, Networks: d.Release.Own(project.Networks)}, d.Policy)
+	// Under a release, the policy alone says which addresses a port may lead to.
+	if d.Release != nil {
+		for i := range exposure.Ports {
+			exposure.Ports[i].Endpoints = nil
+		}
+	}
+	return exposure
+}
+
+// covering returns uses, with the ports and bridges of the project.
+func (d Desired) covering(uses policy.Gate, project docker.Project) policy.Gate {
+	return uses.Covering(d.exposure(project)).Closed()
 }
 
 // Unfollowed is Following for when Docker has not said. Plain Compose may have published any port of the outgoing policy.

@@ -18,7 +18,10 @@ import (
 	"switchgate/ufw"
 )
 
-const stackName = "app"
+const (
+	stackName  = "app"
+	modelImage = "sha256:1"
+)
 
 var (
 	someTime = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -58,6 +61,9 @@ type model struct {
 	files    observe.Files
 	programs observe.Programs
 	guard    bool
+	watcher  bool
+	// dockerHeld means that the check before Docker has refused its start.
+	dockerHeld bool
 
 	project    docker.Project
 	unitActive bool
@@ -105,9 +111,11 @@ func (m *model) plan(desired plan.Desired) (plan.Plan, error) {
 	host := observe.Host{
 		Stacks: []state.Snapshot{snapshot}, Gate: observe.Gate{Ordinary: table, GuardRunning: m.guard},
 		UFW: observe.Answer[ufw.Host]{Value: m.ufw}, Files: maps.Clone(m.files), Programs: m.programs,
+		DockerRunning: !m.dockerHeld, WatcherRunning: m.watcher, Hold: observe.Hold{Held: m.dockerHeld},
 	}
 	seen := observe.Stack{StoredFallback: m.fallback, Files: host.Files}
 	seen.Containers.Value.Project, seen.UnitActive.Value = m.project, m.unitActive
+	seen.Containers.Value.IDs = map[string]string{modelImage: modelImage}
 	if m.state.Provisional != nil {
 		seen.RevertPolicy = m.get[policy.Policy](m.state.Provisional.Before.CurrentGeneration().Policy)
 	}
@@ -158,9 +166,11 @@ func (m *model) changeHost(action plan.Action) {
 	case plan.JudgeBridges:
 		m.ufw = m.ufw.AfterForwarding(ufw.Bridges(m.snapshot().Gate()))
 	case plan.InstallProgram:
-		m.programs.Main.InstalledID, m.programs.DirExists = a.ID, true
+		m.programs.Main.InstalledID, m.programs.Main.Damaged, m.programs.Installed = a.ID, false, true
+	case plan.StartDocker:
+		m.dockerHeld = false
 	case plan.RemovePrograms:
-		m.programs.Main.InstalledID, m.programs.DirExists = "", false
+		m.programs.Main.InstalledID, m.programs.Installed = "", false
 	case plan.WriteFile:
 		m.files[a.File.Path] = leased.Current
 	case plan.RemoveFile:
@@ -169,10 +179,14 @@ func (m *model) changeHost(action plan.Action) {
 		m.unitActive = true
 	case plan.StopUnit:
 		m.guard = m.guard && a.Unit != templates.GateUnit
-		m.unitActive = m.unitActive && a.Unit == templates.GateUnit
+		m.watcher = m.watcher && a.Unit != templates.WatchUnit
+		m.unitActive = m.unitActive && a.Unit != templates.StackUnit(stackName)
+	case plan.StartWatcher:
+		m.watcher = true
 	case plan.DeployRelease:
 		var container docker.Container
-		container.Config.Labels = map[string]string{"com.docker.compose.service": "web", "switchgate.service-hash": a.Release.Services[0].Hash}
+		container.Config.Labels = map[string]string{"com.docker.compose.service": "web", "switchgate.service-hash": a.Target.Release.Services[0].Hash}
+		container.Image = modelImage
 		container.State.Status = "running"
 		m.project.Containers = []docker.Container{container}
 	case plan.RemoveContainers, plan.Withdraw:
@@ -203,9 +217,9 @@ func (m *model) installProvisionally(wanted policy.Policy) plan.Desired {
 
 func (m *model) installRelease(version string) plan.Desired {
 	desired := plan.AsRecorded(m.snapshot(), "", someTime)
-	desired.Containers = plan.Deploy
+	desired.Containers, desired.Aim = plan.Deploy, release.Aim{ByHand: release.ReplaceAll, Installing: true}
 	desired.Release = &release.Release{
-		Stack: stackName, Uses: desired.Policy.Gate().Closed(), Services: []release.Service{{Name: "web", Hash: version, Replicas: 1}},
+		Stack: stackName, Uses: desired.Policy.Gate().Closed(), Services: []release.Service{{Name: "web", Hash: version, Replicas: 1, Image: release.Image{ID: modelImage}}},
 	}
 	encoded, generation := state.Encode(desired.Release), desired.Ledger.CurrentGeneration()
 	desired.Objects = append(desired.Objects, encoded)

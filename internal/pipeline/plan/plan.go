@@ -27,8 +27,8 @@ type planner struct {
 	fallback *policy.Gate
 	leases   []ufw.Rule
 
-	findings finding.List
-	notes    []string
+	findings, drift finding.List
+	notes           []string
 }
 
 func newPlanner(desired Desired, host observe.Host, seen observe.Stack) *planner {
@@ -64,7 +64,7 @@ func For(desired Desired, host observe.Host, seen observe.Stack) (Plan, error) {
 }
 
 func (p *planner) result(all steps) Plan {
-	return Plan{Stack: p.desired.Stack, Steps: all, Findings: p.findings, Notes: p.notes}
+	return Plan{Stack: p.desired.Stack, Steps: all, Findings: p.findings, Drift: p.drift, Notes: p.notes}
 }
 
 // converge has this order: take access away, record that a change has begun, make the gate whole, start containers behind it, and commit.
@@ -85,11 +85,12 @@ func (p *planner) converge(containers containerWork) (steps, error) {
 	// The journal lists the UFW rules as they are before narrowGate drops some.
 	leasesDuring := p.leases
 	narrowing := p.narrowGate(during, after)
+	docker := p.releaseDocker()
 	if !slices.Concat(closing, trial, units, work, narrowing).shown() && p.recordsAreFinal() {
-		return nil, nil
+		return docker, nil
 	}
 	journal := p.journal(containers, during, leasesDuring)
-	commit := p.commit(containers, after, narrowing)
+	commit := slices.Concat(p.commit(containers, after, narrowing), docker)
 
 	if desired.Revert == nil || !p.changesPolicy() {
 		return slices.Concat(closing, trial, p.setDamageAside(), journal, units, work, commit), nil

@@ -99,7 +99,7 @@ func TestNoStepAdmitsAStranger(t *testing.T) {
 		watch := func(steps []plan.Step) {
 			for _, step := range steps {
 				if deploying, ok := step.Action.(plan.DeployRelease); ok {
-					published = deploying.Release.Uses
+					published = deploying.Target.Release.Uses
 				}
 				if _, ok := step.Action.(plan.Withdraw); ok {
 					published = policy.Gate{}
@@ -129,14 +129,16 @@ func TestClosingComesFirstAndIsNeverUndone(t *testing.T) {
 		if len(closing) > 0 && !reflect.DeepEqual(closing, steps[:len(closing)]) {
 			t.Fatalf("the plan does not begin with %v", closing)
 		}
-		m.kernel = m.snapshot().Gate()
+		// A port that the policy has given to another service is closed already, for as long as the release has it.
+		enforced := m.snapshot().Gate()
+		m.kernel = enforced
 		m.take(closing...)
 		watch := func(steps []plan.Step) {
 			for _, step := range steps {
 				m.take(step)
 				requireOnly(t, "after "+step.Action.String(), m.kernel, wanted)
 				requireOnly(t, "at a boot after "+step.Action.String(), m.afterBoot(), wanted)
-				requireStillAdmitted(t, "after "+step.Action.String(), m.kernel, old, wanted)
+				requireStillAdmitted(t, "after "+step.Action.String(), m.kernel, enforced, wanted)
 			}
 		}
 		watch(steps[len(closing):rapid.IntRange(len(closing), len(steps)).Draw(t, "steps before the run dies")])
@@ -150,8 +152,8 @@ func TestClosingComesFirstAndIsNeverUndone(t *testing.T) {
 }
 
 // requireStillAdmitted fails if a peer whom both policies admit to the same place sees an outage.
-func requireStillAdmitted(t *rapid.T, when string, gate policy.Gate, old, wanted policy.Policy) {
-	before, after := old.Gate(), wanted.Gate()
+func requireStillAdmitted(t *rapid.T, when string, gate, before policy.Gate, wanted policy.Policy) {
+	after := wanted.Gate()
 	for _, call := range policytest.Calls() {
 		was, wasAdmitted := call.Decide(before)
 		will, willBeAdmitted := call.Decide(after)
@@ -208,7 +210,8 @@ func TestUninstallLeavesNothing(t *testing.T) {
 			}
 			m.take(step)
 		}
-		if !m.kernel.Empty() || len(m.files) > 0 || m.guard || m.programs.DirExists || *m.ufw.File != emptyUFWFile || !state.Same(m.state, state.State{}) {
+		if !m.kernel.Empty() || len(m.files) > 0 || m.guard || m.watcher || m.programs.Installed || *m.ufw.File != emptyUFWFile || !state.Same(m.state, state.State{}) {
+			m.objects = nil
 			t.Fatalf("left: %+v", m)
 		}
 	})

@@ -24,7 +24,10 @@ func (p *planner) provisional(containers containerWork) (*state.Provisional, [][
 	if desired.Revert != nil && changes {
 		next.Timer = desired.Revert.Timer
 	}
-	next.Dirs = slices.Concat(next.Dirs, containers.dirs)
+	next.Dirs, next.Attempt = slices.Concat(next.Dirs, containers.dirs), next.Attempt.Then(containers.attempt)
+	if desired.Verdict == Kept {
+		next.Attempt = next.Attempt.Then(p.stored.Attempt())
+	}
 
 	var objects [][]byte
 	closings := slices.DeleteFunc(slices.Clone(p.records.Closings), func(closing state.Closing) bool { return !p.absorbed(closing) })
@@ -77,4 +80,12 @@ func Disarm(stack state.Snapshot, timer string) Plan {
 		return Plan{}
 	}
 	return Plan{Stack: stack.Name(), Steps: steps{{Action: DisarmRevert{timer}, Quiet: true, OnFailure: Ignore}}}
+}
+
+// Expire returns the step that ends the time to confirm the stack's provisional change.
+func Expire(stack state.Snapshot) Plan {
+	expired, change := stack.State, *stack.State.Provisional
+	change.Boot = "" // A change of another boot is overdue.
+	expired.Provisional = &change
+	return Plan{Stack: stack.Name(), Steps: steps{{Action: Record{State: expired}, Quiet: true}}}
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"switchgate/internal/gate/policy"
@@ -35,6 +36,9 @@ func (p *planner) setDamageAside() steps {
 func (p *planner) unfinished() state.State {
 	stored := p.stored.State
 	pending := state.Pending{Dirs: p.dirsToUndo()}
+	if p.desired.Verdict != Kept {
+		pending.Attempt = p.stored.Attempt()
+	}
 	stored.Deploying, stored.Pending = MayBeDeploying(p.stored), &pending
 	if p.stored.Expired {
 		stored.Ledger, stored.Provisional = p.stored.Settled(), nil
@@ -49,6 +53,9 @@ func MayBeDeploying(stack state.Snapshot) bool {
 
 // dirsToUndo lists what an unconfirmed change and an interrupted run did to directories, oldest first.
 func (p *planner) dirsToUndo() []bindmount.Need {
+	if p.desired.Verdict == Kept {
+		return nil
+	}
 	var needs []bindmount.Need
 	if p.stored.Expired {
 		needs = p.stored.State.Provisional.Dirs
@@ -64,6 +71,11 @@ func (p *planner) journal(containers containerWork, inUse policy.Gate, leases []
 	journal := p.unfinished()
 	journal.Ledger, journal.InUse, journal.Found = p.origin(), inUse, containers.found
 	journal.Pending.Dirs = slices.Concat(journal.Pending.Dirs, containers.dirs)
+	journal.Pending.Attempt = journal.Pending.Attempt.Then(containers.attempt)
+	journal.Pending.StartsUnit = slices.ContainsFunc(containers.steps, func(step Step) bool {
+		_, starts := step.Action.(StartUnit)
+		return starts
+	})
 	journal.Deploying = journal.Deploying || len(containers.steps) > 0
 	journal.UFW = asLeases(ufw.Distinct(slices.Concat(observe.Leases(journal), leases)))
 	step := Step{Action: Record{State: journal, Objects: slices.Concat(p.desired.Objects, containers.objects)}, Quiet: true}
@@ -82,7 +94,7 @@ func (p *planner) commit(containers containerWork, inUse policy.Gate, narrowing 
 	desired := p.desired
 	next := state.State{
 		Ledger: desired.Ledger, InUse: inUse, UFW: asLeases(p.leases), Found: containers.found,
-		Deploying: MayBeDeploying(p.stored) && desired.Containers == Leave,
+		Deploying: MayBeDeploying(p.stored) && desired.Containers == Leave, Pending: p.undecided(),
 	}
 	provisional, objects := p.provisional(containers)
 	next.Provisional = provisional
@@ -93,7 +105,7 @@ func (p *planner) commit(containers containerWork, inUse policy.Gate, narrowing 
 	}
 	committed := next
 	if len(narrowing) > 0 {
-		committed.Pending, committed.UFW = &state.Pending{}, asLeases(ufw.Distinct(slices.Concat(observe.Leases(p.stored.State), p.leases)))
+		committed.Pending, committed.UFW = cmp.Or(next.Pending, &state.Pending{}), asLeases(ufw.Distinct(slices.Concat(observe.Leases(p.stored.State), p.leases)))
 	}
 	record := Record{State: committed, Objects: slices.Concat(desired.Objects, objects), Commit: true}
 	all = append(all, Step{Action: record, Quiet: state.Same(desired.Ledger, p.stored.State.Ledger)})
@@ -126,8 +138,16 @@ func (p *planner) endTrial(committed state.State) steps {
 // collect drops the objects, images and files that no kept generation needs.
 func (p *planner) collect(containers containerWork) steps {
 	all := steps{{Action: Prune{}, Quiet: true}, {Action: Reserve{p.stored.Store}, Quiet: true}}
-	if len(containers.steps) > 0 || p.desired.Containers != Leave && p.stored.State.Deploying {
-		all = append(all, Step{Action: KeepImages{Current: p.desired.Release}, Quiet: true, OnFailure: Warn})
+	if len(containers.steps) == 0 && (p.desired.Containers == Leave || !p.stored.State.Deploying) {
+		return all
+	}
+	all = append(all, Step{Action: KeepImages{}, Quiet: true, OnFailure: Warn})
+	if containers.handedBack {
+		return all
+	}
+	all.quietly(PruneMounts{p.desired.Release})
+	if p.desired.Release == nil {
+		all.quietly(SetLatch{p.desired.Stack, false})
 	}
 	return all
 }

@@ -21,10 +21,16 @@ func (p *planner) remove(containers containerWork) (steps, error) {
 	}
 	all := append(steps{{Action: ReleaseReserve{}, Quiet: true}}, p.setDamageAside()...)
 	if len(containers.steps) > 0 {
-		all = slices.Concat(all, p.journal(containers, p.desired.InUse, nil).failing(storing), containers.steps)
-		all = append(all, Step{Action: KeepImages{Leaving: true}, Quiet: true, OnFailure: Warn})
+		all = slices.Concat(all, p.journal(containers, p.desired.InUse, nil).failing(storing), p.syncWatcher(false), containers.steps)
 	} else {
-		all = append(all, p.removeUnitIfThere()...)
+		all = slices.Concat(all, p.syncWatcher(false), p.removeUnitIfThere())
+	}
+	if p.desired.Containers != Leave {
+		all = append(all, Step{Action: KeepImages{Leaving: true}, Quiet: true, OnFailure: Warn})
+	}
+	keepMounts := containers.handedBack || p.desired.Containers == Leave && p.isHandedBack()
+	if !keepMounts {
+		all.quietly(SetLatch{p.desired.Stack, false})
 	}
 
 	// From this write on, recovery finishes the removal instead of undoing it.
@@ -40,7 +46,7 @@ func (p *planner) remove(containers containerWork) (steps, error) {
 	all.add(LoadGate{})
 	all = append(all, p.judgeBridges(policy.Gate{})...)
 
-	forget := steps{{Action: DeleteState{p.stored.Store.Dir()}}}
+	forget := steps{{Action: DeleteState{p.stored.Store.Dir(), keepMounts}}}
 	if !last {
 		return append(all, forget...), nil
 	}
@@ -58,7 +64,7 @@ func (p *planner) removeUnitIfThere() steps {
 // The recovery unit outlasts that, so that a boot can finish the job.
 func (p *planner) removeShared(forget steps) steps {
 	forget.quietly(TidyState{})
-	if !p.host.Programs.DirExists && !p.host.Files.Any(sharedFiles()) {
+	if !p.host.Programs.Installed && !p.host.Files.Any(sharedFiles()) {
 		return forget
 	}
 	before := steps{{Action: StopUnit{templates.GateUnit}, Quiet: !p.host.Gate.GuardRunning}}

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"fmt"
-	"path/filepath"
 	"slices"
 
 	"switchgate/internal/gate/policy"
@@ -13,33 +11,48 @@ import (
 	"switchgate/internal/state"
 )
 
-// Start returns the steps of a stack unit's start. Findings that block mean that the start has failed, once the steps are taken.
+// Start returns the steps of a stack unit's start, which starts what is there or what last ran.
+// Findings that block mean that the start has failed, once the steps are taken.
 func Start(r *release.Release, gate observe.Gate, seen observe.Stack) (Plan, error) {
 	if why := gate.Inactive(); why != "" {
 		return Plan{}, rule.GateInactive.Refuse("the stack is not started, because "+why, "Run: sudo switchgate repair")
 	}
-	// No directory is made: one that is missing at boot is more likely a disk that did not mount.
+	if seen.Containers.Err != nil {
+		return Plan{}, seen.Containers.Err
+	}
+	live := seen.Containers.Value.Live
+	var all steps
+	if problems := tamperedMounts(seen, live); len(problems) > 0 {
+		// Docker's restart policy starts a container that plain Compose has made.
+		all.quietly(StopContainers{live.Project.Containers})
+		return Plan{Stack: r.Stack, Steps: all, Findings: problems}, nil
+	}
+	target := r.Target(release.Aim{}, live)
+	if len(target.Starved) > 0 {
+		all.quietly(StopContainers{target.Starved})
+	}
+	// While a service is refused the unit tries again and again, and the others' jobs must not run each time.
+	if len(target.Refusals) == 0 || !target.Gap.Empty() {
+		all.quietly(DeployRelease{target})
+	}
+	return Plan{Stack: r.Stack, Steps: all, Findings: target.Refusals, Drift: target.Drift}, nil
+}
+
+// tamperedMounts is about the directories that are there, and not as they were installed.
+func tamperedMounts(seen observe.Stack, live release.Live) finding.List {
 	problems := slices.Clone(seen.MovedSources)
 	for _, dir := range seen.Dirs {
-		if dir.Findings.Blocks() {
+		switch {
+		case live.Missing[dir.Path] != nil:
+		case dir.Findings.Blocks():
 			problems = append(problems, dir.Findings...)
-		} else if dir.Need.Any() {
+		case dir.Need.Any():
 			problem := dir.Findings[0]
 			problem.Severity, problem.Fix = finding.Error, "If its disk is mounted, run: sudo switchgate repair"
 			problems = append(problems, problem)
 		}
 	}
-	if len(problems) > 0 {
-		// Docker's restart policy may have started them already.
-		return Plan{Stack: r.Stack, Steps: steps{{Action: StopContainers{}, Quiet: true}}, Findings: problems}, nil
-	}
-	containers := seen.Containers
-	if containers.Err != nil {
-		return Plan{}, containers.Err
-	}
-	all := pinImages(containers.Value)
-	all.quietly(DeployRelease{Release: r})
-	return Plan{Stack: r.Stack, Steps: all}, refuse(containers.Value.Obstacles)
+	return problems
 }
 
 // RequireGate refuses unless both layers enforce exactly the wanted policy for the stack.
@@ -64,26 +77,4 @@ func RequireGate(wanted policy.Policy, host observe.Host) error {
 		return inactive("its UFW rules are not all in force")
 	}
 	return nil
-}
-
-// BeforeDocker returns the steps that give every stack a gate. With the refusal, Docker must not start, since it would open a stack.
-func BeforeDocker(host observe.Host, lost []observe.StrayUnit) (loading Plan, refusal error) {
-	var open finding.List
-	for _, stack := range host.Stacks {
-		if stack.FallbackDamage != nil && !stack.OnTrial() {
-			open = append(open, rule.GateInactive.Says(
-				fmt.Sprintf("Docker is held back, because it would start %s open to everyone: %v", stack.Name(), stack.FallbackDamage),
-				fmt.Sprintf("In that stack's folder, run `sudo install-web-gate --force`, `sudo systemctl reset-failed docker`, `sudo systemctl start docker` and `sudo install-systemd`. "+
-					"To start Docker with no gate, begin with `sudo switchgate uninstall --force --stack %s` instead, and leave out the last step.", stack.Name())))
-		}
-	}
-	for _, unit := range lost {
-		open = append(open, rule.GateInactive.Says(
-			fmt.Sprintf("Docker is held back, because %s is installed and all record of its gate is gone", filepath.Base(unit.Path)),
-			fmt.Sprintf("In that stack's folder, run `sudo install-web-gate`. To start it with no gate, delete %s. Then run: sudo systemctl reset-failed docker docker.socket; sudo systemctl start docker", unit.Path)))
-	}
-	if host.Gate.Inactive() != "" {
-		loading.Steps = steps{{Action: LoadGate{}}}
-	}
-	return loading, refuse(open)
 }

@@ -12,7 +12,9 @@ type Plan struct {
 	Steps []Step
 	// Findings is what the steps cannot mend. None of it stops them.
 	Findings finding.List
-	Notes    []string
+	// Drift is where the host differs from the generation because the operator has moved on. No step undoes that.
+	Drift finding.List
+	Notes []string
 }
 
 // Step is one change to the host. It can be run again after an interruption at any point.

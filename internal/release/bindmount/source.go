@@ -18,6 +18,8 @@ import (
 type Source struct {
 	Path     string `json:"path"`
 	Resolved string `json:"resolved"`
+	// Disk is the mount point of the file system that it was on, unless that is the root's.
+	Disk string `json:"disk,omitempty"`
 }
 
 // Sources lists every host path that the project mounts, its secret and config files included.
@@ -40,7 +42,7 @@ func Sources(project *types.Project) []Source {
 	var sources []Source
 	for _, path := range slices.Compact(paths) {
 		if path != "" {
-			sources = append(sources, Source{Path: path, Resolved: resolveUserLinks(path)})
+			sources = append(sources, Source{Path: path, Resolved: resolveUserLinks(path), Disk: diskOf(path)})
 		}
 	}
 	return sources

@@ -33,6 +33,7 @@ type Container struct {
 	ID           string `json:"Id"`
 	Name         string
 	Image        string
+	Created      time.Time
 	RestartCount int
 	State        struct {
 		Status    string
@@ -65,11 +66,17 @@ type Container struct {
 }
 
 // Mount is a volume or bind of a container.
-type Mount struct{ Type, Name, Source, Destination string }
+type Mount struct {
+	Type, Name, Source, Destination string
+	RW                              bool
+}
 
-// Anonymous reports whether Docker made up the volume's name.
-func (m Mount) Anonymous() bool {
-	return m.Type == "volume" && len(m.Name) == 64 && strings.Trim(m.Name, "0123456789abcdef") == ""
+// Anonymous reports whether it is a volume whose name Docker made up.
+func (m Mount) Anonymous() bool { return m.Type == "volume" && IsAnonymous(m.Name) }
+
+// IsAnonymous reports whether Docker made up a volume's name.
+func IsAnonymous(volume string) bool {
+	return len(volume) == 64 && strings.Trim(volume, "0123456789abcdef") == ""
 }
 
 // ComposeLabels make Compose take a container for an outdated one of a service.
@@ -140,7 +147,30 @@ func hostAddress(text string) netip.Addr {
 // Containers returns a Compose project's service containers, running or not, by name.
 func (c *Client) Containers(ctx context.Context, project string) ([]Container, error) {
 	containers, err := c.Labelled(ctx, ProjectLabel+"="+project)
-	return slices.DeleteFunc(containers, func(container Container) bool { return container.Config.Labels[oneOffLabel] == "True" }), err
+	return slices.DeleteFunc(containers, Container.OneOff), err
+}
+
+// OneOff reports whether `docker compose run` made the container.
+func (c Container) OneOff() bool { return c.Config.Labels[oneOffLabel] == "True" }
+
+// HasStarted reports whether the container has ever run.
+func (c Container) HasStarted() bool { return !c.State.StartedAt.IsZero() }
+
+// ReturnsAtBoot reports whether Docker starts the container by itself, however it ended.
+func (c Container) ReturnsAtBoot() bool {
+	return c.HostConfig.RestartPolicy.Name == "always" || c.HostConfig.RestartPolicy.Name == "unless-stopped"
+}
+
+// RestartUnlessStopped gives a container that restart policy, without restarting it.
+func (c *Client) RestartUnlessStopped(ctx context.Context, container Container) error {
+	type restartPolicy struct{ Name string }
+	return c.post(ctx, "/containers/"+container.ID+"/update", struct{ RestartPolicy restartPolicy }{restartPolicy{"unless-stopped"}})
+}
+
+// VolumeCreated returns when a volume was made. The error wraps ErrNotFound if there is none.
+func (c *Client) VolumeCreated(ctx context.Context, name string) (time.Time, error) {
+	volume, err := c.get[struct{ CreatedAt time.Time }](ctx, "/volumes/"+url.PathEscape(name))
+	return volume.CreatedAt, err
 }
 
 // Labelled returns every container with a label, given as KEY=VALUE.

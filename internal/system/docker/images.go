@@ -2,30 +2,41 @@ package docker
 
 import (
 	"context"
+	"encoding/json"
 	"net/url"
 	"strings"
+	"time"
 )
 
 // Image is the part of `docker image inspect` that we read.
 type Image struct {
 	ID       string `json:"Id"`
 	RepoTags []string
+	// Created is text here, and a number in a list of images.
+	Created  json.RawMessage
 	Config   struct{ Env []string }
+	Metadata struct{ LastTagTime time.Time }
+	// Descriptor is set only by the containerd image store.
+	Descriptor *struct{}
 }
+
+// BuiltAfter reports whether the image is the more recent of the two. Both must have been looked up one by one.
+func (i Image) BuiltAfter(other Image) bool {
+	var built, otherBuilt time.Time
+	return json.Unmarshal(i.Created, &built) == nil && json.Unmarshal(other.Created, &otherBuilt) == nil && built.After(otherBuilt)
+}
+
+// NeedsAName reports whether the store may drop the image once it has no name, even while a container uses it.
+func (i Image) NeedsAName() bool { return i.Descriptor != nil }
 
 // Image looks up an image by name or ID. The error wraps ErrNotFound if it is not on the host.
 func (c *Client) Image(ctx context.Context, name string) (Image, error) {
 	return c.get[Image](ctx, "/images/"+(&url.URL{Path: name}).EscapedPath()+"/json")
 }
 
-// Tags lists the tags that match a pattern such as "repository/*:prefix*".
-func (c *Client) Tags(ctx context.Context, pattern string) ([]string, error) {
-	images, err := c.get[[]Image](ctx, "/images/json?"+filter("reference", pattern))
-	var tags []string
-	for _, image := range images {
-		tags = append(tags, image.RepoTags...)
-	}
-	return tags, err
+// Images lists the images that have a tag which matches a pattern such as "repository/*:prefix*".
+func (c *Client) Images(ctx context.Context, pattern string) ([]Image, error) {
+	return c.get[[]Image](ctx, "/images/json?"+filter("reference", pattern))
 }
 
 // Tag gives an image another name.

@@ -2,11 +2,14 @@ package docker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"net"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -53,9 +56,18 @@ func (s Snapshot) Project() Project {
 	return project
 }
 
+// Without returns the snapshot less a service's containers.
+func (s Snapshot) Without(service string) Snapshot {
+	s.Containers = slices.DeleteFunc(slices.Clone(s.Containers), func(raw json.RawMessage) bool {
+		container, _ := parseContainer(raw) // One that cannot be read is never restored.
+		return container.Service() == service
+	})
+	return s
+}
+
 // Restore brings back a snapshot, and leaves alone whatever is still as it was.
-// The caller has removed the containers that replaced the snapshot's.
-func (c *Client) Restore(ctx context.Context, name string, snapshot Snapshot) error {
+// The caller has removed the containers that replaced the snapshot's. images has, by service, the ID that one is made from.
+func (c *Client) Restore(ctx context.Context, name string, snapshot Snapshot, images map[string]string) error {
 	if err := c.restoreNetworks(ctx, name, snapshot.Networks); err != nil {
 		return err
 	}
@@ -68,6 +80,7 @@ func (c *Client) Restore(ctx context.Context, name string, snapshot Snapshot) er
 	slices.SortStableFunc(containers, func(a, b Container) int { return len(a.references(containers)) - len(b.references(containers)) })
 	var errs []error
 	for _, old := range containers {
+		old.Image = cmp.Or(images[old.Service()], old.Image)
 		if err := c.restoreContainer(ctx, old, containers, now); err != nil {
 			errs = append(errs, fmt.Errorf("bring back the container %s: %w", old.Name, err))
 		}
@@ -142,7 +155,8 @@ func (o object) set[T any](key string, value T) { o[key], _ = json.Marshal(value
 
 func (c *Client) recreate(ctx context.Context, old Container) error {
 	type endpoint struct {
-		IPAMConfig, Aliases, Links, DriverOpts json.RawMessage `json:",omitempty"`
+		IPAMConfig, Aliases, Links, DriverOpts, GwPriority json.RawMessage `json:",omitempty"`
+		MacAddress                                         string          `json:",omitempty"`
 	}
 	var inspected struct {
 		Config, HostConfig object
@@ -157,7 +171,17 @@ func (c *Client) recreate(ctx context.Context, old Container) error {
 		delete(request, "ExposedPorts")
 	}
 	keepVolumes(old, inspected.HostConfig)
-	request.set("Image", old.Image)
+	for name, attachment := range inspected.NetworkSettings.Networks {
+		// Docker gives this one to whichever container has the address next.
+		if attachment.MacAddress == derivedMAC(old.NetworkSettings.Networks[name].IPAddress) {
+			attachment.MacAddress = ""
+			inspected.NetworkSettings.Networks[name] = attachment
+		}
+	}
+	// The user's name for the image is kept unless it has moved.
+	if named, _ := c.Image(ctx, old.Config.Image); named.ID != old.Image {
+		request.set("Image", old.Image)
+	}
 	request.set("HostConfig", inspected.HostConfig)
 	request.set("NetworkingConfig", struct{ EndpointsConfig map[string]endpoint }{inspected.NetworkSettings.Networks})
 	return c.post(ctx, "/containers/create?name="+url.QueryEscape(old.Name), request)
@@ -182,4 +206,10 @@ func keepVolumes(old Container, hostConfig object) {
 	}
 	hostConfig.set("Binds", binds)
 	hostConfig.set("Mounts", mounts)
+}
+
+// derivedMAC is the address that Docker, before version 28, makes up from a container's IPv4 address.
+func derivedMAC(address string) string {
+	parsed, _ := netip.ParseAddr(address) // A stopped container has neither.
+	return net.HardwareAddr(append([]byte{0x02, 0x42}, parsed.AsSlice()...)).String()
 }

@@ -1,12 +1,8 @@
 package docker
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"net/http"
 	"time"
 )
 
@@ -41,16 +37,10 @@ func (c Container) grace() time.Duration {
 
 // lastSignals returns, by container ID, when Docker last sent it a signal.
 func (c *Client) lastSignals(ctx context.Context) (map[string]time.Time, error) {
-	now := time.Now()
-	stream, err := c.call(ctx, http.MethodGet, fmt.Sprintf("/events?since=1&until=%d.%09d&%s", now.Unix(), now.Nanosecond(), filter("event", "kill")), nil)
+	events, err := c.Recent(ctx, "kill")
 	signalled := map[string]time.Time{}
-	for events := json.NewDecoder(bytes.NewReader(stream)); err == nil && events.More(); {
-		var event struct {
-			Actor    struct{ ID string }
-			TimeNano int64
-		}
-		err = events.Decode(&event)
-		signalled[event.Actor.ID] = time.Unix(0, event.TimeNano)
+	for _, event := range events {
+		signalled[event.Actor.ID] = event.Time()
 	}
 	return signalled, err
 }

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"switchgate/internal/system/safefile"
@@ -88,7 +89,7 @@ func (f File) Write() error {
 // Remove deletes the file, and its drop-in or wants directory if that is then empty.
 func (f File) Remove() error {
 	err := safefile.Remove(f.Path)
-	if dir := filepath.Dir(f.Path); filepath.Ext(dir) != "" {
+	if dir := filepath.Dir(f.Path); strings.HasSuffix(dir, ".wants") || strings.HasSuffix(dir, ".service.d") {
 		_ = os.Remove(dir) // fails while it holds anything
 	}
 	return err

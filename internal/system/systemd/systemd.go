@@ -3,6 +3,7 @@ package systemd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -56,6 +57,12 @@ func (m *Manager) AboutToRestart(ctx context.Context, unit string) bool {
 	return status.JobType == "restart"
 }
 
+// AboutToStop is AboutToRestart for a stop too. No answer counts as one, since a shutdown stops D-Bus as well.
+func (m *Manager) AboutToStop(ctx context.Context, unit string) bool {
+	status, err := m.status(ctx, unit)
+	return err != nil || status.JobType == "restart" || status.JobType == "stop"
+}
+
 func (m *Manager) status(ctx context.Context, unit string) (dbus.UnitStatus, error) {
 	if err := m.Connect(); err != nil {
 		return dbus.UnitStatus{}, err
@@ -88,6 +95,29 @@ func (m *Manager) Stop(ctx context.Context, unit string) error {
 	}
 	_ = m.conn.ResetFailedUnitContext(ctx, unit) // a unit that stopped cleanly may be unloaded already
 	return err
+}
+
+// CancelStart queues a stop of the unit if it is starting. Restart= does not apply to a unit that has been told to stop.
+func (m *Manager) CancelStart(ctx context.Context, unit string) error {
+	state, err := m.ActiveState(ctx, unit)
+	if err != nil || state != "activating" {
+		return err
+	}
+	_, err = m.conn.StopUnitContext(ctx, unit, "replace", nil)
+	return err
+}
+
+// ForgetFailure clears a unit's failed state, and the count of starts that its start limit goes by.
+func (m *Manager) ForgetFailure(ctx context.Context, unit string) error {
+	if err := m.Connect(); err != nil {
+		return err
+	}
+	err := m.conn.ResetFailedUnitContext(ctx, unit)
+	refusal, refused := errors.AsType[godbus.Error](err)
+	if err == nil || refused && refusal.Name == "org.freedesktop.systemd1.NoSuchUnit" {
+		return nil // A unit that is not loaded has nothing to forget.
+	}
+	return fmt.Errorf("reset %s: %w", unit, err)
 }
 
 // Trigger starts a unit without waiting for it.

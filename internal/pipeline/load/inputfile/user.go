@@ -17,18 +17,23 @@ type User struct {
 
 // Invoker returns the user who ran sudo, or else this process's user.
 func Invoker() User {
-	invoker := User{UID: os.Geteuid(), GID: os.Getegid()}
-	if uid, err := strconv.ParseUint(os.Getenv("SUDO_UID"), 10, 31); err == nil && invoker.UID == 0 {
-		invoker.UID = int(uid)
+	if uid, err := strconv.ParseUint(os.Getenv("SUDO_UID"), 10, 31); err == nil && os.Geteuid() == 0 {
+		return Account(int(uid))
 	}
+	return Account(os.Geteuid())
+}
+
+// Account returns the user with that ID.
+func Account(uid int) User {
+	user := User{UID: uid, GID: os.Getegid()}
 	for _, account := range records("/etc/passwd", 7) {
-		if account[2] == strconv.Itoa(invoker.UID) {
-			invoker.Name, invoker.Home = account[0], account[5]
-			invoker.GID, _ = strconv.Atoi(account[3])
+		if account[2] == strconv.Itoa(uid) {
+			user.Name, user.Home = account[0], account[5]
+			user.GID, _ = strconv.Atoi(account[3])
 			break
 		}
 	}
-	return invoker
+	return user
 }
 
 // Homes returns the home directory of root and of every ordinary account.

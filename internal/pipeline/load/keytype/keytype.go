@@ -11,7 +11,9 @@ import (
 	"switchgate/internal/pipeline/load/compose"
 )
 
-// IPv4 and the other types of settings are zero unless their key is set and valid.
+// The types of settings. Each is zero unless its key is set and valid.
+//
+//nolint:revive // One comment covers them all.
 type (
 	IPv4         struct{ netip.Addr }
 	TailnetIPv4  struct{ netip.Addr }
