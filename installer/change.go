@@ -82,7 +82,8 @@ func (c *change) closeFirst(ctx context.Context, wanted policy.Policy, fits func
 	closing := func(remaining policy.Policy, stack state.Snapshot) plan.Plan {
 		return plan.Closing(plan.Desired{Stack: c.store.Stack, Policy: remaining, Closing: &c.closing, Revert: c.revert()}, stack)
 	}
-	peers := closing(plan.WithoutMoves(wanted, c.beforeLock.InForce()), c.beforeLock)
+	staying := plan.WithoutMoves(wanted, c.beforeLock.InForce())
+	peers := closing(staying, c.beforeLock)
 	if c.options.DryRun {
 		c.wouldClose = peers.Lines()
 		return nil // The whole plan shows these steps too.
@@ -91,6 +92,9 @@ func (c *change) closeFirst(ctx context.Context, wanted policy.Policy, fits func
 		return err
 	}
 	c.store.NoteRequest(state.Request{Began: c.began, Policy: wanted})
+	if len(staying.Ports) == len(wanted.Ports) && len(staying.HostPorts) == len(wanted.HostPorts) {
+		return nil
+	}
 
 	stack := c.beforeLock
 	if len(peers.Steps) > 0 {

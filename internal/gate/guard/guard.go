@@ -13,6 +13,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"switchgate/internal/gate/enforce"
+	"switchgate/internal/gate/policy"
 	"switchgate/internal/system/systemd"
 	"switchgate/nft"
 	"switchgate/ufw"
@@ -33,9 +34,12 @@ type guard struct {
 	conn *nft.Conn
 	log  *log.Logger
 
-	// bridges is what the records stood for when they were last read.
-	bridges      []ufw.Bridge
-	bridgesKnown bool
+	// gates is what the records stood for when they were last read, and table and bridges follow from it.
+	gates   []policy.Gate
+	table   nft.Table
+	bridges []ufw.Bridge
+	// compiled is false until the records have been read once.
+	compiled bool
 	// damaged names the stacks that have been reported as closed.
 	damaged map[string]bool
 	// socketStored means that systemd has a copy of conn.
@@ -125,7 +129,7 @@ func (g *guard) react(commit nft.Commit) {
 
 func (g *guard) syncForwarding(ctx context.Context) {
 	g.forwardingDue = nil
-	if !g.bridgesKnown {
+	if !g.compiled {
 		return // The next load tries again.
 	}
 	changed, err := ufw.SyncForwarding(ctx, g.bridges)

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"errors"
+	"reflect"
 	"strings"
 	"time"
 
@@ -23,9 +24,12 @@ func (g *guard) load() (drift []string, err error) {
 		g.retryDue = time.After(retryPause)
 		return nil, err
 	}
-	g.bridges, g.bridgesKnown = ufw.Bridges(state.Gates(stacks)...), true
-	table := enforce.Compile(stacks)
-	drift, err = enforce.Tables(g.conn, table, table.Held())
+	gates := state.Gates(stacks)
+	// Most loads repair an edit, and compiling a long list of sources again would double the time that it is in force.
+	if !g.compiled || !reflect.DeepEqual(gates, g.gates) {
+		g.gates, g.table, g.bridges, g.compiled = gates, enforce.Compile(stacks), ufw.Bridges(gates...), true
+	}
+	drift, err = enforce.Tables(g.conn, g.table, g.table.Held())
 	if err != nil {
 		g.retryDue = time.After(retryPause)
 		return drift, err
@@ -33,7 +37,7 @@ func (g *guard) load() (drift []string, err error) {
 	enforce.Loaded(stacks)
 	g.reportDamage(stacks)
 	// An earlier version's tables go only now, so that no stack is without a gate for a moment.
-	return drift, errors.Join(g.conn.RemovePerStackTables(state.Names(stacks)), g.storeSocket(!table.Empty()))
+	return drift, errors.Join(g.conn.RemovePerStackTables(state.Names(stacks)), g.storeSocket(!g.table.Empty()))
 }
 
 func (g *guard) reload() {
