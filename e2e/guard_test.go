@@ -16,7 +16,7 @@ const (
 	gateTable = "inet switchgate"
 	// webChain and proxySet are where the example's table admits the proxy. A set is named by its contents.
 	webChain = "to/tcp/8081/switchyard"
-	proxySet = "peers/03bbcf2c8a8812379c2d3419"
+	proxySet = "peers/switchyard/1/0"
 	// admitStranger is a script that edits the table, which is $2.
 	admitStranger = `nft add element $2 ` + proxySet + ` '{ 100.64.0.66 }'`
 )

@@ -97,7 +97,20 @@ func (t Table) edits(live *Table) [][]byte {
 		live = &Table{}
 	}
 	kept := t.sharedWith(*live)
-	return slices.Concat(messages, live.removals(kept), t.additions(kept))
+	return slices.Concat(messages, live.removals(kept), t.elementEdits(*live, kept), t.additions(kept))
+}
+
+// elementEdits changes the sets that stay. Unlike a deletion of rules, that does not make the kernel wait for its readers.
+func (t Table) elementEdits(live Table, keep kept) [][]byte {
+	var messages [][]byte
+	for name, want := range t.sets {
+		if got := live.sets[name]; keep.sets[name] && !want.equal(got) {
+			messages = slices.Concat(messages,
+				t.elementMessages(unix.NFT_MSG_DELSETELEM, 0, name, got.without(want)),
+				t.elementMessages(unix.NFT_MSG_NEWSETELEM, unix.NLM_F_CREATE, name, want.without(got)))
+		}
+	}
+	return messages
 }
 
 // kept names the parts of a live table that are already right.
@@ -112,7 +125,7 @@ func (t Table) sharedWith(live Table) kept {
 	shared := kept{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]int{}}
 	for name, got := range live.sets {
 		want, wanted := t.sets[name]
-		shared.sets[name] = wanted && want.equal(got)
+		shared.sets[name] = wanted && (want.equal(got) || got.canBecome(want))
 	}
 	for name, got := range live.chains {
 		want, wanted := t.chains[name]
@@ -220,13 +233,18 @@ func (t Table) setMessages(name string, id uint32) [][]byte {
 		// With a size the kernel picks a table that never resizes, which is faster and reads back the same every time.
 		fields = append(fields, nested(unix.NFTA_SET_DESC, numberAttribute(unix.NFTA_SET_DESC_SIZE, uint32(2*len(s.elements)))))
 	}
-	messages := [][]byte{t.message(unix.NFT_MSG_NEWSET, unix.NLM_F_CREATE, fields...)}
-	for part := range slices.Chunk(s.elements, elementsPerMessage) {
+	creation := t.message(unix.NFT_MSG_NEWSET, unix.NLM_F_CREATE, fields...)
+	return append([][]byte{creation}, t.elementMessages(unix.NFT_MSG_NEWSETELEM, unix.NLM_F_CREATE, name, s.elements)...)
+}
+
+func (t Table) elementMessages(kind, flags uint16, name string, elements []element) [][]byte {
+	var messages [][]byte
+	for part := range slices.Chunk(elements, elementsPerMessage) {
 		var list [][]byte
 		for _, e := range part {
 			list = append(list, e.encode())
 		}
-		messages = append(messages, t.message(unix.NFT_MSG_NEWSETELEM, unix.NLM_F_CREATE,
+		messages = append(messages, t.message(kind, flags,
 			textAttribute(unix.NFTA_SET_ELEM_LIST_SET, name), nested(unix.NFTA_SET_ELEM_LIST_ELEMENTS, list...)))
 	}
 	return messages

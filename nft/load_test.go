@@ -254,3 +254,26 @@ func TestAThousandPortsLoadInOneBatch(t *testing.T) {
 		t.Fatalf("the table counts %d subjects, want the requests and the replies of each port", len(counters))
 	}
 }
+
+func TestSourcesChangeInPlaceWhileTheyFit(t *testing.T) {
+	admitting := func(hosts ...byte) Table {
+		var allow []policy.Source
+		for _, host := range hosts {
+			allow = append(allow, policy.Source{Prefix: netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, 0, 2 * host}), 32)})
+		}
+		return Render(policy.Gate{Stack: "shop", Ports: []policy.GatedPort{tcpPort(443, allow)}})
+	}
+	conn := dial(t)
+	load(t, conn, admitting(1, 2, 3))
+	for _, next := range []struct {
+		table    Table
+		messages int // It is 0 where the set has to be replaced.
+	}{{admitting(1, 2), 1}, {admitting(1, 2, 4), 1}, {admitting(2, 5, 6), 2}, {admitting(1, 2, 3, 4, 5, 6, 7), 0}} {
+		edits := next.table.edits(read(t, conn, TableName))
+		if next.messages != 0 && len(edits) != next.messages {
+			t.Fatalf("the change takes %d messages, want %d", len(edits), next.messages)
+		}
+		must(t, conn.commit(edits))
+		must(t, conn.Verify(next.table))
+	}
+}

@@ -66,8 +66,9 @@ func (t Table) handle() *nftables.Table {
 	return &nftables.Table{Family: nftables.TableFamilyINet, Name: t.Name}
 }
 
+// peerSet names the set of the full gate that holds only prefix.
 func peerSet(prefix string) string {
-	return "peers/" + addressSets([]netip.Prefix{netip.MustParsePrefix(prefix)})[0].fingerprint()
+	return Render(fullGate()).peerSets[addressSets([]netip.Prefix{netip.MustParsePrefix(prefix)})[0].fingerprint()]
 }
 
 func sources(prefixes ...string) (list []policy.Source) {

@@ -1,6 +1,8 @@
 package nft
 
 import (
+	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -34,8 +36,10 @@ func (t Table) peersOf(gate policy.Gate) [][]peerGroup {
 		}
 		for _, group := range groups {
 			for _, s := range addressSets(prefixes[group]) {
-				name := "peers/" + s.fingerprint()
-				t.sets[name] = s
+				// A set is named by its first use, so that it keeps its name, and its rules, when a source changes.
+				fingerprint := s.fingerprint()
+				name := cmp.Or(t.peerSets[fingerprint], fmt.Sprintf("peers/%s/%d/%d", gate.Stack, i, len(peers[i])))
+				t.sets[name], t.peerSets[fingerprint] = s, name
 				peers[i] = append(peers[i], peerGroup{group.iface, group.is4, name})
 			}
 		}

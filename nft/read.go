@@ -128,6 +128,7 @@ func (c *Conn) readSets(t *Table) error {
 	err := c.exchange(t.message(unix.NFT_MSG_GETSET, unix.NLM_F_DUMP), func(fields []byte) {
 		read := set{flags: number(find(fields, unix.NFTA_SET_FLAGS))}
 		read.key.Bytes = number(find(fields, unix.NFTA_SET_KEY_LEN))
+		read.capacity = int(number(find(fields, unix.NFTA_SET_DESC, unix.NFTA_SET_DESC_SIZE)))
 		// An anonymous set lives and dies with its rule.
 		if read.flags&unix.NFT_SET_ANONYMOUS == 0 {
 			t.sets[text(find(fields, unix.NFTA_SET_NAME))] = read

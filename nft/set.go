@@ -17,6 +17,8 @@ type set struct {
 	key      nftables.SetDatatype
 	flags    uint32
 	elements []element // ascending
+	// capacity is how many elements the kernel's set can hold. It is known only of one that was read.
+	capacity int
 }
 
 // element is a key. In a set of intervals it starts one, or is the first key after one; with no end, that runs to the highest key.
@@ -44,7 +46,20 @@ func (s set) equal(other set) bool {
 	return s.key.Bytes == other.key.Bytes && s.flags == other.flags && slices.Equal(s.elements, other.elements)
 }
 
-// fingerprint names a set by its content, so that ports share equal lists and a change to one list renames no other.
+// canBecome reports whether a change of elements turns the live set s into want. Only plain keys are changed in place.
+func (s set) canBecome(want set) bool {
+	return s.flags == 0 && want.flags == 0 && s.key.Bytes == want.key.Bytes && len(s.elements)+len(want.without(s)) <= s.capacity
+}
+
+// without returns the elements of s that other lacks.
+func (s set) without(other set) []element {
+	return slices.DeleteFunc(slices.Clone(s.elements), func(e element) bool {
+		_, found := slices.BinarySearchFunc(other.elements, e, element.compare)
+		return found
+	})
+}
+
+// fingerprint identifies a set by its content, so that ports share equal lists.
 func (s set) fingerprint() string {
 	hash := sha256.New()
 	fmt.Fprintln(hash, s.key.Bytes, s.flags)

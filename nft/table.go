@@ -23,6 +23,8 @@ type Table struct {
 	flags  uint32
 	sets   map[string]set
 	chains map[string]chain
+	// peerSets has, by fingerprint, the name of each set of sources that has been rendered.
+	peerSets map[string]string
 }
 
 type chain struct {
@@ -43,7 +45,7 @@ type rule struct {
 }
 
 func newTable(name string) Table {
-	return Table{Name: name, sets: map[string]set{}, chains: map[string]chain{}}
+	return Table{Name: name, sets: map[string]set{}, chains: map[string]chain{}, peerSets: map[string]string{}}
 }
 
 // Empty reports whether the table guards nothing. The kernel should then not have it at all.
